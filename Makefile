@@ -1,0 +1,50 @@
+# SPDX-License-Identifier: MIT
+#
+#   make                the libraries, and the module if KDIR has kernel headers
+#   make install        both of them; install-lib and install-module do one each
+#
+# Each part describes itself in a build.mk, in the terms of scripts/rules.mk.
+
+VERSION := 1.0.0
+
+O ?= build
+KDIR ?= /lib/modules/$(shell uname -r)/build
+KMOD_DIR ?= $(O)/kmod
+
+prefix ?= /usr/local
+bindir ?= $(prefix)/bin
+libdir ?= $(prefix)/lib
+includedir ?= $(prefix)/include
+CFLAGS ?= -O2 -g
+
+.PHONY: all lib module install install-lib install-module clean
+all: lib
+
+include scripts/rules.mk
+include lib/build.mk $(filter-out lib/build.mk,$(sort $(wildcard lib/*/build.mk */build.mk)))
+
+ifneq ($(wildcard $(KDIR)/Makefile),)
+all: module
+install: install-module
+else
+all install: no-module
+no-module:
+	@echo "Skipping the module: no kernel headers in $(KDIR). Set KDIR."
+endif
+install: install-lib
+
+# In a copy, because Kbuild's clean deletes every object below M.
+module:
+	@mkdir -p $(KMOD_DIR)
+	cp -pR --parents Kbuild uapi kmod/Kbuild kmod/*.[ch] kmod/probes/*.c $(KMOD_DIR)
+	$(MAKE) -C $(KDIR) M=$(abspath $(KMOD_DIR)) $(if $(WERROR),W=1 KCFLAGS=-Werror) modules
+
+install-module: module
+	$(MAKE) -C $(KDIR) M=$(abspath $(KMOD_DIR)) INSTALL_MOD_PATH=$(DESTDIR) modules_install
+
+# Kbuild has its own idea of O, and of most other names.
+MAKEOVERRIDES :=
+unexport O CFLAGS
+
+clean:
+	rm -rf $(O)

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Zeroed memory straight from the kernel. It may be used under our locks and
+ * after a raw fork, where the program's allocator and its mmap() hooks, which
+ * can call usrcache_invalidate(), may not.
+ */
+#ifndef USRC_PAGES_H
+#define USRC_PAGES_H
+
+#include "core/util.h"
+
+/* What a forked child finds at the address. */
+enum usrc_fork {
+	USRC_FORK_COPY,
+	USRC_FORK_ZERO,
+	USRC_FORK_UNMAPPED,
+};
+
+__hidden size_t usrc_page_size(void);
+__hidden void *usrc_pages_alloc(size_t size, enum usrc_fork in_child);
+__hidden void usrc_pages_free(void *pages, size_t size);
+
+/* Makes whole pages of an allocation USRC_FORK_ZERO. */
+__hidden bool usrc_pages_zero_in_child(void *pages, size_t size);
+
+/* Gives the memory back but keeps it readable, as zeroes or as it was. */
+__hidden void usrc_pages_discard(void *pages, size_t size);
+
+#endif

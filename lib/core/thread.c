@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: MIT
+#include <linux/membarrier.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "core/pages.h"
+#include "core/thread.h"
+
+/* Records are never freed, and are found without a lock: a fork may come at any time. */
+struct block {
+	struct block *next;
+	struct usrc_thread threads[42];
+};
+
+static const struct usrc_thread newcomer = {
+	.message = "No usrcache call has failed in this thread.",
+};
+
+static const struct usrc_thread starved = {
+	.message = "Out of memory, or of pthread keys: release some and try again.",
+};
+
+__thread struct usrc_thread *usrc_self = (struct usrc_thread *)&newcomer;
+
+static struct block *blocks;
+static pthread_once_t key_once = PTHREAD_ONCE_INIT;
+static pthread_key_t key;
+static bool have_key;
+
+static void thread_detach(void *record)
+{
+	struct usrc_thread *thread = record;
+
+	usrc_self = (struct usrc_thread *)&newcomer;
+	/* Release: the heir must see all that we wrote under this number. */
+	store_release(&thread->in_use, false);
+}
+
+static void key_create(void)
+{
+	WRITE_ONCE(have_key, !pthread_key_create(&key, thread_detach));
+}
+
+/* A plugin that links us statically can be unloaded before its threads end. */
+static __attribute__((__destructor__)) void key_delete(void)
+{
+	if (__atomic_exchange_n(&have_key, false, __ATOMIC_RELAXED))
+		pthread_key_delete(key);
+}
+
+static struct block *block_at(struct block **link)
+{
+	struct block *block = load_acquire(link), *fresh;
+
+	if (block)
+		return block;
+	fresh = usrc_pages_alloc(sizeof(*fresh), USRC_FORK_COPY);
+	if (!fresh)
+		return NULL;
+	if (__atomic_compare_exchange_n(link, &block, fresh, false,
+					__ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+		return fresh;
+	usrc_pages_free(fresh, sizeof(*fresh));
+	return block;
+}
+
+static struct usrc_thread *thread_claim(void)
+{
+	unsigned int number = 1;
+
+	for (struct block *block = block_at(&blocks); block; block = block_at(&block->next)) {
+		for (size_t i = 0; i < ARRAY_SIZE(block->threads); i++, number++) {
+			struct usrc_thread *thread = &block->threads[i];
+
+			if (READ_ONCE(thread->in_use) ||
+			    __atomic_exchange_n(&thread->in_use, true, __ATOMIC_ACQUIRE))
+				continue;
+			thread->number = number < USRC_THREAD_NUMBERS ? number : 0;
+			return thread;
+		}
+	}
+	return NULL;
+}
+
+struct usrc_thread *usrc_thread_attach(void)
+{
+	struct usrc_thread *thread = usrc_self;
+
+	if (READ_ONCE(thread->in_use))
+		return thread;
+
+	pthread_once(&key_once, key_create);
+	thread = READ_ONCE(have_key) ? thread_claim() : NULL;
+	if (thread) {
+		memcpy(thread->message, usrc_self->message, sizeof(thread->message));
+		usrc_self = thread;
+		if (!pthread_setspecific(key, thread))
+			return thread;
+		thread_detach(thread);
+	}
+	usrc_self = (struct usrc_thread *)&starved;
+	return NULL;
+}
+
+void usrc_thread_set_message(const struct usrc_thread *fixed)
+{
+	if (READ_ONCE(usrc_self->in_use))
+		memcpy(usrc_self->message, fixed->message, sizeof(fixed->message));
+	else
+		usrc_self = (struct usrc_thread *)fixed;
+}
+
+bool usrc_fence_threads_init(void)
+{
+	return !syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) &&
+	       usrc_fence_threads();
+}
+
+bool usrc_fence_threads(void)
+{
+	return !syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0);
+}

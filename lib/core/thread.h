@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Each thread that uses the library gets a small number, with which it finds
+ * its own part of a shared object without a lock. When the thread ends, the
+ * next new thread inherits the number and whatever objects keep under it.
+ */
+#ifndef USRC_THREAD_H
+#define USRC_THREAD_H
+
+#include "core/util.h"
+
+/* Numbers run from 1 to one less than this. Further threads share 0. */
+#define USRC_THREAD_NUMBERS 1024
+
+struct usrc_thread {
+	unsigned int number;	/* 0: none, so take the object's locked path */
+	bool in_use;		/* claimed by atomic exchange */
+	char message[379];	/* for usrcache_last_error() */
+};
+
+/*
+ * Never NULL. This pointer is all the thread-local storage that we have:
+ * initial-exec storage comes out of a small reserve when dlopen() loads us.
+ */
+extern __hidden __thread struct usrc_thread *usrc_self
+	__attribute__((__tls_model__("initial-exec")));
+
+/* Gives the thread its own record; NULL without memory. May call the allocator. */
+__hidden struct usrc_thread *usrc_thread_attach(void);
+
+/* Sets the message without allocating: @fixed is a static record with number 0. */
+__hidden void usrc_thread_set_message(const struct usrc_thread *fixed);
+
+/*
+ * Makes every running thread of the process execute a full memory barrier, so
+ * that fast paths need only barrier(). Both return false if the kernel refuses.
+ * Call the first before relying on the second, and again after a fork.
+ */
+__hidden bool usrc_fence_threads_init(void);
+__hidden bool usrc_fence_threads(void);
+
+#endif

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: MIT */
+/* The kernel's small words, for user space. */
+#ifndef USRC_UTIL_H
+#define USRC_UTIL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define CACHE_LINE 64
+
+#define __aligned(n)	__attribute__((__aligned__(n)))
+#define __hidden	__attribute__((__visibility__("hidden")))
+#define __printf(a, b)	__attribute__((__format__(printf, a, b)))
+#define __noinline	__attribute__((__noinline__))
+
+#define likely(x)	__builtin_expect(!!(x), 1)
+#define unlikely(x)	__builtin_expect(!!(x), 0)
+
+#define ARRAY_SIZE(a)	(sizeof(a) / sizeof(*(a)))
+#define container_of(ptr, type, member) ((type *)((char *)(ptr) - offsetof(type, member)))
+#define offsetofend(type, member) (offsetof(type, member) + sizeof(((type *)0)->member))
+
+#define READ_ONCE(x)		__atomic_load_n(&(x), __ATOMIC_RELAXED)
+#define WRITE_ONCE(x, value)	__atomic_store_n(&(x), value, __ATOMIC_RELAXED)
+#define load_acquire(p)		__atomic_load_n(p, __ATOMIC_ACQUIRE)
+#define store_release(p, value)	__atomic_store_n(p, value, __ATOMIC_RELEASE)
+/* Restrains the compiler alone. */
+#define barrier()		__atomic_signal_fence(__ATOMIC_SEQ_CST)
+
+static inline size_t min_size(size_t a, size_t b)
+{
+	return a < b ? a : b;
+}
+
+static inline size_t max_size(size_t a, size_t b)
+{
+	return a > b ? a : b;
+}
+
+#endif

@@ -1,0 +1,19 @@
+# SPDX-License-Identifier: MIT
+# Each NAME_test.c is a program, linked statically with the other files here.
+# They use the kselftest harness from the kernel source in KSRC.
+
+HARNESS_CFLAGS = -Iselftests -isystem $(KSRC)/tools/testing/selftests \
+	-Wno-unused-parameter -Wno-sign-compare -Wno-missing-prototypes -Wno-shadow
+HOST_TESTS := $(patsubst lib/%.c,$(O)/%,$(wildcard lib/tests/*_test.c))
+HOST_TEST_HELPERS := $(filter-out %_test.c,$(wildcard lib/tests/*.c))
+
+$(O)/obj/lib/tests/%.o: LOCAL_CFLAGS += $(HARNESS_CFLAGS)
+
+$(HOST_TESTS): $(O)/%: $(O)/obj/lib/%.o $(call objects,$(HOST_TEST_HELPERS)) \
+		$(call static,usrcache)
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $(filter %.o,$^) -Wl,--start-group $(filter %.a,$^) -Wl,--end-group \
+		-Wl,--wrap=usrc_pages_alloc,--wrap=usrc_pages_free $(LOCAL_LIBS)
+
+.PHONY: host-tests
+host-tests: $(HOST_TESTS)

@@ -1,0 +1,8 @@
+# SPDX-License-Identifier: MIT
+# shellcheck shell=bash
+#: ./run bench [PART...]
+#:     Runs every benchmark, or those parts of scripts/benches, such as "hit".
+#:     Keep the machine otherwise idle. UCX_PREFIX names a second UCX to compare.
+
+need_compiler
+run_parts "$TOP/scripts/benches" "$@"

@@ -1,0 +1,14 @@
+# SPDX-License-Identifier: MIT
+# shellcheck shell=bash
+#: ./run guest [OPTION...] COMMAND [ARG...]
+#:     Runs a command in a guest that has the module, soft-RoCE and your files.
+#:     --kernel K     6.1, 6.12 (the default), debug, or a kernel's folder
+#:     --user         as an ordinary user
+#:     --results DIR  keep the guest's writable /results, and its console, here
+#:     --timeout S    give up after S seconds (900; 0 for never)
+#:     --numa         two memory nodes
+#:     --count        one processor, whose clock advances 1 ns per instruction
+
+need_guest
+build lib
+guest "$@"

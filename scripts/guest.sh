@@ -1,0 +1,125 @@
+# SPDX-License-Identifier: MIT
+# shellcheck shell=bash
+# Runs a command in a QEMU guest that has the module, soft-RoCE and no network.
+
+GUEST_MODULES=(virtio_pci 9pnet_virtio 9p dummy crc32_generic crc32c_generic
+	rdma_rxe ib_uverbs rdma_ucm loop ext4 zram)
+
+# What a kernel prints when something is wrong with it.
+KERNEL_REPORT='WARNING:|BUG[: ]|Oops|UBSAN:|Kernel panic|general protection fault'
+KERNEL_REPORT+='|blocked for more than|rcu.*detected stall|unreferenced object'
+KERNEL_REPORT+='|Bad page|refcount_t|list_(add|del) corruption|turning off the locking'
+
+need_guest() {
+	need_compiler
+	need qemu-system-x86:qemu-system-x86_64 busybox-static:busybox cpio:cpio \
+		iproute2:rdma util-linux:setpriv e2fsprogs:mke2fs
+}
+
+make_initramfs() {
+	local dir=$1 kernel=$2 root=$1/root module n=100
+
+	mkdir -p "$root/modules"
+	cp "$(command -v busybox)" "$TOP/selftests/guest/init" "$root"
+	if [ -d "$kernel/lib/modules" ]; then
+		modprobe -C /dev/null -d "$kernel" -S "$(cat "$kernel/release")" -a \
+			--show-depends "${GUEST_MODULES[@]}" |
+			awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
+			while read -r module; do
+				xzcat -f "$module" >"$root/modules/$((n++))-$(basename "$module" .xz)"
+			done
+	fi
+	(cd "$root" && find . | cpio --quiet -o -H newc) >"$dir/initramfs"
+	rm -r "$root"
+}
+
+# module_for KERNEL_DIR: builds the module, and prints its path.
+module_for() {
+	local stage
+
+	stage=$BUILD/kmod-$(basename "$1")
+	build module KDIR="$1/build" KMOD_DIR="$stage"
+	echo "$stage/usrcache.ko"
+}
+
+# guest [OPTION...] COMMAND [ARG...]
+# Fails if the command does, or if it leaves the kernel unwell. The options are
+# those of "./run guest". The command runs in the current folder, read-only;
+# $RESULTS is writable.
+guest() {
+	local name=6.12 user=0 limit=900 share='' count='' numa=''
+	local kernel module initramfs machine console status
+
+	while :; do
+		case ${1:-} in
+		--kernel) name=${2:?--kernel needs a value}; shift ;;
+		--timeout) limit=${2:?--timeout needs a value}; shift ;;
+		--results) share=$(realpath "${2:?--results needs a value}"); shift ;;
+		--user) user=1000 ;;
+		--count) count=1 ;;
+		--numa) numa=1 ;;
+		--) shift; break ;;
+		-*) die "unknown option $1" ;;
+		*) break ;;
+		esac
+		shift
+	done
+	[ $# -gt 0 ] || die "give the guest a command to run"
+
+	need_guest
+	kernel=$(kernel_dir "$name") || return
+	module=$(module_for "$kernel") || return
+	initramfs=$CACHE/initramfs-$({
+		echo "$kernel ${GUEST_MODULES[*]}"
+		cat "$kernel/release" "$TOP/selftests/guest/init"
+	} | sha256sum | cut -c-12)
+	cached "$initramfs" make_initramfs "$kernel" || return
+
+	[ -n "$share" ] || share=$(mktemp -d "$BUILD/guest.XXXXXX")
+	mkdir -p "$share"
+	rm -f "$share/status"
+	console=$share/console.log
+	cp "$module" "$share/usrcache.ko"
+	{
+		printf '%s=%q\n' TOP "$TOP" BUILD "$BUILD" CACHE "$CACHE" FOLDER "$PWD" \
+			GUEST_UID "$user" INTERACTIVE "$([ -t 0 ] && [ -t 1 ] && echo 1)"
+		printf 'set --'
+		printf ' %q' "$@"
+		echo
+	} >"$share/job"
+	cp "$TOP/selftests/guest/main" "$share/main"
+
+	if [ -n "$count" ]; then
+		machine=(-accel tcg -icount 'shift=0,sleep=off' -smp 1)
+	elif [ -w /dev/kvm ]; then
+		machine=(-accel kvm -accel 'tcg,thread=multi' -smp 2)
+	else
+		machine=(-accel 'tcg,thread=multi' -smp 2)
+	fi
+	[ -z "$numa" ] || machine+=(
+		-object 'memory-backend-ram,id=m0,size=2G' -numa 'node,cpus=0,memdev=m0'
+		-object 'memory-backend-ram,id=m1,size=2G' -numa 'node,cpus=1,memdev=m1')
+
+	# q35: on the default machine, ACPI interrupt routing times out under KASAN.
+	timeout --foreground -k 5 "$limit" qemu-system-x86_64 -M q35 "${machine[@]}" \
+		-cpu max,la57=off -m 4G -nodefaults -nic none -display none -no-reboot \
+		-kernel "$kernel/vmlinuz" -initrd "$initramfs/initramfs" \
+		-append 'console=ttyS0 loglevel=5 panic=-1 oops=panic no_timer_check' \
+		-serial "file:$console" -serial stdio \
+		-virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
+		-virtfs "local,path=${share//,/,,},mount_tag=results,security_model=none" || true
+
+	if grep -Eq "$KERNEL_REPORT" "$console"; then
+		grep -E -m1 -B2 -A80 "$KERNEL_REPORT" "$console" >&2
+		say "the kernel made a report: see $console"
+		return 1
+	fi
+	if [ ! -s "$share/status" ]; then
+		tail -n 30 "$console" >&2
+		say "the guest died, or did not finish in $limit s: see $console"
+		return 1
+	fi
+	status=$(cat "$share/status")
+	[[ $share != "$BUILD"/guest.* ]] || rm -rf "$share"
+	return "$status"
+}
