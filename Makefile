@@ -36,7 +36,7 @@ install: install-lib
 # In a copy, because Kbuild's clean deletes every object below M.
 module:
 	@mkdir -p $(KMOD_DIR)
-	cp -pR --parents Kbuild uapi kmod/Kbuild kmod/*.[ch] kmod/probes/*.c $(KMOD_DIR)
+	cp -pR --parents Kbuild uapi kmod/*.[ch] kmod/probes/*.c $(KMOD_DIR)
 	$(MAKE) -C $(KDIR) M=$(abspath $(KMOD_DIR)) $(if $(WERROR),W=1 KCFLAGS=-Werror) modules
 
 install-module: module

@@ -26,7 +26,8 @@ make_initramfs() {
 			--show-depends "${GUEST_MODULES[@]}" |
 			awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
 			while read -r module; do
-				xzcat -f "$module" >"$root/modules/$((n++))-$(basename "$module" .xz)"
+				n=$((n + 1))
+				xzcat -f "$module" >"$root/modules/$n-$(basename "$module" .xz)"
 			done
 	fi
 	(cd "$root" && find . | cpio --quiet -o -H newc) >"$dir/initramfs"
@@ -45,7 +46,7 @@ module_for() {
 # guest [OPTION...] COMMAND [ARG...]
 # Fails if the command does, or if it leaves the kernel unwell. The options are
 # those of "./run guest". The command runs in the current folder, read-only;
-# $RESULTS is writable.
+# $RESULTS is writable. Never call it as a condition, where "set -e" is off.
 guest() {
 	local name=6.12 user=0 limit=900 share='' count='' numa=''
 	local kernel module initramfs machine console status
@@ -67,13 +68,13 @@ guest() {
 	[ $# -gt 0 ] || die "give the guest a command to run"
 
 	need_guest
-	kernel=$(kernel_dir "$name") || return
-	module=$(module_for "$kernel") || return
+	kernel=$(kernel_dir "$name")
+	module=$(module_for "$kernel")
 	initramfs=$CACHE/initramfs-$({
 		echo "$kernel ${GUEST_MODULES[*]}"
 		cat "$kernel/release" "$TOP/selftests/guest/init"
 	} | sha256sum | cut -c-12)
-	cached "$initramfs" make_initramfs "$kernel" || return
+	cached "$initramfs" make_initramfs "$kernel"
 
 	[ -n "$share" ] || share=$(mktemp -d "$BUILD/guest.XXXXXX")
 	mkdir -p "$share"

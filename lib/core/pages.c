@@ -1,16 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include "core/pages.h"
-
-/* The sanitizers must see addresses being reused, and 32-bit mmap is another call. */
-#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__) || !defined(__LP64__)
-#define unhooked(call, ...) ((long)call(__VA_ARGS__))
-#else
-#define unhooked(call, ...) syscall(SYS_##call, __VA_ARGS__)
-#endif
 
 size_t usrc_page_size(void)
 {

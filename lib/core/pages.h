@@ -7,7 +7,18 @@
 #ifndef USRC_PAGES_H
 #define USRC_PAGES_H
 
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "core/util.h"
+
+/* The sanitizers must see addresses being reused, and 32-bit mmap is another call. */
+#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__) || !defined(__LP64__)
+#define unhooked(call, ...) ((long)call(__VA_ARGS__))
+#else
+#define unhooked(call, ...) syscall(SYS_##call, __VA_ARGS__)
+#endif
 
 /* What a forked child finds at the address. */
 enum usrc_fork {

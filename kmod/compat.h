@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Makes older kernels look like the newest. Kbuild's probes define HAVE_*. */
+#ifndef USRCACHE_COMPAT_H
+#define USRCACHE_COMPAT_H
+
+#include <linux/mm.h>
+
+#include "probes.h"
+
+#ifndef HAVE_VM_FLAGS_MOD
+static inline void vm_flags_mod(struct vm_area_struct *vma, vm_flags_t set, vm_flags_t clear)
+{
+	vma->vm_flags = (vma->vm_flags | set) & ~clear;
+}
+#endif
+
+#ifndef HAVE_GUP_WITHOUT_VMAS
+#define get_user_pages_remote(mm, start, nr_pages, flags, pages, locked) \
+	get_user_pages_remote(mm, start, nr_pages, flags, pages, NULL, locked)
+#endif
+
+#endif

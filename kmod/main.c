@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* /dev/usrcache, and the one place where its ioctls are checked and copied in. */
+#include <linux/miscdevice.h>
+#include <linux/module.h>
+#include <linux/nospec.h>
+#include <linux/uaccess.h>
+
+#include "account.h"
+#include "context.h"
+#include "events.h"
+#include "watch.h"
+
+struct workqueue_struct *usrcache_wq;
+
+int usrcache_respond(const struct usrcache_call *call)
+{
+	return copy_to_user(call->user, call->arg, call->size) ? -EFAULT : 0;
+}
+
+static int ioctl_info(const struct usrcache_call *call)
+{
+	struct usrcache_ioc_info *arg = call->arg;
+
+	if (arg->flags)
+		return -EINVAL;
+	arg->out_version = USRCACHE_INTERFACE_VERSION;
+	arg->out_max_watches = READ_ONCE(usrcache_max_watches);
+	arg->out_max_overlap = READ_ONCE(usrcache_max_overlap);
+	arg->out_features = 0;
+	return usrcache_respond(call);
+}
+
+union ioctl_arg {
+	struct usrcache_ioc_info info;
+	struct usrcache_ioc_watch watch;
+	struct usrcache_ioc_unwatch unwatch;
+};
+
+struct ioctl_op {
+	int (*run)(const struct usrcache_call *call);
+	u32 size;
+	u32 first_size;
+	bool any_mm;
+};
+
+/* @last is the last field that the struct had when it was first released. */
+#define IOCTL_OP(cmd, member, last, ...)					\
+	[_IOC_NR(cmd)] = {							\
+		.size = sizeof_field(union ioctl_arg, member),			\
+		.first_size = offsetofend(union ioctl_arg, member.last),	\
+		.run = __VA_ARGS__						\
+	}
+
+static const struct ioctl_op ioctl_ops[] = {
+	IOCTL_OP(USRCACHE_IOC_INFO, info, out_features, ioctl_info, .any_mm = true),
+	IOCTL_OP(USRCACHE_IOC_WATCH, watch, out_id, usrcache_ioctl_watch),
+	IOCTL_OP(USRCACHE_IOC_UNWATCH, unwatch, id, usrcache_ioctl_unwatch),
+};
+
+static long usrcache_ioctl(struct file *file, unsigned int cmd, unsigned long user)
+{
+	union ioctl_arg arg;
+	struct usrcache_call call = {
+		.ctx = file->private_data,
+		.arg = &arg,
+		.user = (void __user *)user,
+	};
+	unsigned int nr = _IOC_NR(cmd);
+	const struct ioctl_op *op;
+	u32 size;
+	int err;
+
+	if (cmd != _IO(USRCACHE_IOC_TYPE, nr) || nr >= ARRAY_SIZE(ioctl_ops))
+		return -ENOTTY;
+	op = &ioctl_ops[array_index_nospec(nr, ARRAY_SIZE(ioctl_ops))];
+	if (!op->any_mm && !usrcache_is_owner(call.ctx))
+		return -EPERM;
+
+	if (get_user(size, (u32 __user *)call.user))
+		return -EFAULT;
+	if (size < op->first_size)
+		return -EINVAL;
+	if (size > PAGE_SIZE)
+		return -E2BIG;
+	err = copy_struct_from_user(&arg, op->size, call.user, size);
+	if (err)
+		return err;
+	call.size = min(size, op->size);
+	return op->run(&call);
+}
+
+static const struct file_operations usrcache_fops = {
+	.owner = THIS_MODULE,
+	.open = usrcache_open,
+	.release = usrcache_release,
+	.read = usrcache_read,
+	.poll = usrcache_poll,
+	.mmap = usrcache_mmap,
+	.unlocked_ioctl = usrcache_ioctl,
+	.compat_ioctl = compat_ptr_ioctl,
+	.show_fdinfo = usrcache_show_fdinfo,
+};
+
+static struct miscdevice usrcache_device = {
+	.minor = MISC_DYNAMIC_MINOR,
+	.name = "usrcache",
+	.fops = &usrcache_fops,
+	.groups = usrcache_groups,
+	.mode = 0666,
+};
+
+static int __init usrcache_init(void)
+{
+	int err;
+
+	usrcache_wq = alloc_workqueue("usrcache", WQ_UNBOUND, WQ_MAX_ACTIVE);
+	if (!usrcache_wq)
+		return -ENOMEM;
+	err = usrcache_watch_init();
+	if (err)
+		goto err_wq;
+	err = misc_register(&usrcache_device);
+	if (err)
+		goto err_watch;
+	return 0;
+
+err_watch:
+	usrcache_watch_exit();
+err_wq:
+	destroy_workqueue(usrcache_wq);
+	return err;
+}
+module_init(usrcache_init);
+
+static void __exit usrcache_exit(void)
+{
+	misc_deregister(&usrcache_device);
+	/* This waits for contexts whose release was left to a worker. */
+	destroy_workqueue(usrcache_wq);
+	usrcache_watch_exit();
+}
+module_exit(usrcache_exit);
+
+MODULE_DESCRIPTION("Tells user space when pinned pages are replaced");
+MODULE_LICENSE("GPL");
+MODULE_VERSION("1.0.0");

@@ -1,0 +1,239 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Pinning a range, and telling later whether it still maps the same pages.
+ *
+ * A pinned page is neither moved nor reused, so equal pointers mean the same
+ * memory. In a private mapping only exclusive anonymous pages are pinned:
+ * anything else would be left behind by the next write.
+ */
+#include <linux/hugetlb.h>
+#include <linux/sched/signal.h>
+#include <linux/shmem_fs.h>
+#include <linux/slab.h>
+
+#include "compat.h"
+#include "pages.h"
+
+/*
+ * A pin adds 1024 to a page's reference count, and an overflow would hurt all
+ * who map the page. The count is checked after each batch, so the room left
+ * above the limit covers 14,000 tasks that each pin one page a batch of times.
+ */
+#define PIN_BATCH	128
+#define MAX_REFCOUNT	(1 << 28)
+
+#define UNPIN_BATCH	4096
+#define COMPARE_BATCH	32
+
+/* The part of a range that lies in one mapping. */
+struct extent {
+	unsigned long end;
+	bool private;
+	bool may_force;
+};
+
+static void unpin(struct page **pinned, unsigned long nr, bool dirty)
+{
+	while (nr > UNPIN_BATCH) {
+		nr -= UNPIN_BATCH;
+		unpin_user_pages_dirty_lock(pinned + nr, UNPIN_BATCH, dirty);
+		cond_resched();
+	}
+	unpin_user_pages_dirty_lock(pinned, nr, dirty);
+}
+
+static int check_vma(struct vm_area_struct *vma, bool write)
+{
+	if (!vma)
+		return -EFAULT;
+	if (vma->vm_flags & (VM_IO | VM_PFNMAP))
+		return -EOPNOTSUPP;
+	if (!(vma->vm_flags & (write ? VM_WRITE : VM_READ)))
+		return -EACCES;
+	/* Writeback would clean the page, and never learn of later writes. */
+	if (write && (vma->vm_flags & VM_SHARED) && !is_vm_hugetlb_page(vma) &&
+	    !(vma->vm_file && shmem_mapping(vma->vm_file->f_mapping)))
+		return -EOPNOTSUPP;
+	return 0;
+}
+
+/* The answer can go stale, but only through an unmap, which kills the watch. */
+static int find_extent(struct usrcache_pages *pages, unsigned long addr, struct extent *extent)
+{
+	struct mm_struct *mm = current->mm;
+	struct vm_area_struct *vma;
+	int err;
+
+	if (mmap_read_lock_killable(mm))
+		return -EINTR;
+	vma = vma_lookup(mm, addr);
+	err = check_vma(vma, pages->write);
+	if (!err) {
+		extent->end = min(vma->vm_end, usrcache_pages_end(pages));
+		extent->private = is_cow_mapping(vma->vm_flags);
+		extent->may_force = !is_vm_hugetlb_page(vma) || (vma->vm_flags & VM_WRITE);
+		if (is_vm_hugetlb_page(vma) && (vma->vm_flags & VM_MAYSHARE))
+			WRITE_ONCE(pages->shared_hugetlb, true);
+	}
+	mmap_read_unlock(mm);
+	return err;
+}
+
+/* Returns how many pages it pinned, at least one, or an error. */
+static int pin_batch(unsigned long addr, int nr, unsigned int flags, bool private,
+		     struct page **pinned)
+{
+	int i, err = 0;
+
+	nr = pin_user_pages_fast(addr, nr, flags | FOLL_LONGTERM, pinned);
+	if (nr <= 0)
+		return nr == -ENOMEM || nr == -EINTR || nr == -EOPNOTSUPP ? nr : -EFAULT;
+
+	for (i = 0; i < nr && !err; i++) {
+		struct folio *folio = page_folio(pinned[i]);
+
+		if (private && !folio_test_anon(folio))
+			err = -EOPNOTSUPP;
+		else if ((unsigned int)folio_ref_count(folio) > MAX_REFCOUNT)
+			err = -EMLINK;
+	}
+	if (err)
+		unpin_user_pages(pinned, nr);
+	return err ?: nr;
+}
+
+/* Pins in the current address space. The caller's notifier must be listening. */
+int usrcache_pages_pin(struct usrcache_pages *pages)
+{
+	unsigned int flags = pages->write ? FOLL_WRITE : 0;
+	struct extent extent = {};
+	unsigned long done = 0;
+	struct page **pinned;
+	int ret;
+
+	pinned = kvmalloc_array(pages->nr, sizeof(*pinned), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	if (!pinned)
+		return -ENOMEM;
+
+	while (done < pages->nr) {
+		unsigned long addr = pages->start + (done << PAGE_SHIFT);
+		int nr;
+
+		ret = fatal_signal_pending(current) ? -EINTR : 0;
+		if (!ret && addr >= extent.end)
+			ret = find_extent(pages, addr, &extent);
+		if (ret)
+			goto err_unpin;
+
+		nr = min_t(unsigned long, (extent.end - addr) >> PAGE_SHIFT, PIN_BATCH);
+		ret = pin_batch(addr, nr, flags, extent.private, pinned + done);
+		/* Before Linux 6.2, only a write pin replaces the zero page or a file's. */
+		if (ret == -EOPNOTSUPP && !pages->write && extent.private && extent.may_force)
+			ret = pin_batch(addr, nr, FOLL_WRITE | FOLL_FORCE, true, pinned + done);
+		if (ret < 0)
+			goto err_unpin;
+		done += ret;
+		cond_resched();
+	}
+	pages->pinned = pinned;
+	return 0;
+
+err_unpin:
+	unpin(pinned, done, false);
+	kvfree(pinned);
+	return ret;
+}
+
+void usrcache_pages_unpin(struct usrcache_pages *pages)
+{
+	unpin(pages->pinned, pages->nr, pages->write);
+	kvfree(pages->pinned);
+	pages->pinned = NULL;
+}
+
+/*
+ * Compares up to *@nr pages, and sets *@nr to how many it found mapped.
+ *
+ * FOLL_FORCE sees through PROT_NONE and NUMA hints. FOLL_WRITE would fail after
+ * mprotect(), and fast GUP while khugepaged has the page table detached.
+ * Passing no "locked" makes userfaultfd fail the fault, not wait for a thread
+ * that may be waiting for us.
+ */
+static enum usrcache_verdict look(struct mm_struct *mm, unsigned long addr,
+				  struct page *const *pinned, long *nr, unsigned int flags)
+{
+	struct page *mapped[COMPARE_BATCH];
+	bool same = true;
+	long i;
+
+	*nr = get_user_pages_remote(mm, addr, *nr, flags | FOLL_FORCE, mapped, NULL);
+	if (*nr <= 0)
+		return USRCACHE_ABSENT;
+	for (i = 0; i < *nr; i++) {
+		same &= mapped[i] == pinned[i];
+		put_page(mapped[i]);
+	}
+	return same ? USRCACHE_SAME : USRCACHE_DIFFERENT;
+}
+
+static enum usrcache_verdict compare_batch(struct vm_area_struct *vma, unsigned long addr,
+					   struct page *const *pinned, long *nr, bool may_wait)
+{
+	struct folio *folio = page_folio(*pinned);
+	enum usrcache_verdict verdict = USRCACHE_ABSENT;
+
+	/*
+	 * On 6.1 hugetlb ignores FOLL_NOFAULT, and would take a huge page from
+	 * the pool to fill the hole that we are looking for.
+	 */
+	if (is_vm_hugetlb_page(vma))
+		*nr = min_t(long, *nr, folio_nr_pages(folio) - folio_page_idx(folio, *pinned));
+	if (!is_vm_hugetlb_page(vma) || folio_mapped(folio))
+		verdict = look(vma->vm_mm, addr, pinned, nr, FOLL_NOFAULT);
+	if (verdict != USRCACHE_ABSENT || fatal_signal_pending(current))
+		return verdict;
+
+	/* Reclaim and migration leave a pinned anonymous page mapped. */
+	if (folio_test_anon(folio) || !READ_ONCE(folio->mapping))
+		return USRCACHE_DIFFERENT;
+	if (!may_wait)
+		return USRCACHE_ABSENT;
+
+	/* Still in its file. Map it again: eviction tells only those who map it. */
+	*nr = 1;
+	verdict = look(vma->vm_mm, addr, pinned, nr, 0);
+	return verdict == USRCACHE_ABSENT && !fatal_signal_pending(current) ?
+	       USRCACHE_DIFFERENT : verdict;
+}
+
+/*
+ * Compares the pins of [@addr, @end) with what @mm, which must have a user,
+ * maps there now. With @may_wait, only a fatal signal leaves it undecided.
+ */
+enum usrcache_verdict usrcache_pages_compare(const struct usrcache_pages *pages,
+					     struct mm_struct *mm, unsigned long addr,
+					     unsigned long end, bool may_wait)
+{
+	enum usrcache_verdict verdict = USRCACHE_SAME;
+
+	while (addr < end && verdict == USRCACHE_SAME) {
+		struct page *const *pinned = pages->pinned + ((addr - pages->start) >> PAGE_SHIFT);
+		struct vm_area_struct *vma;
+		long nr = 0;
+
+		if (may_wait ? mmap_read_lock_killable(mm) : !mmap_read_trylock(mm))
+			return USRCACHE_BUSY;
+		vma = vma_lookup(mm, addr);
+		if (vma) {
+			nr = min_t(unsigned long, (min(end, vma->vm_end) - addr) >> PAGE_SHIFT,
+				   COMPARE_BATCH);
+			verdict = compare_batch(vma, addr, pinned, &nr, may_wait);
+		} else {
+			verdict = USRCACHE_DIFFERENT;
+		}
+		mmap_read_unlock(mm);
+		addr += nr * PAGE_SIZE;
+		cond_resched();
+	}
+	return verdict;
+}

@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* What an admin can see: totals in sysfs, each open's share in fdinfo, tracepoints. */
+#include <linux/device.h>
+#include <linux/pid.h>
+#include <linux/proc_fs.h>
+
+#include "context.h"
+
+#define CREATE_TRACE_POINTS
+#include "trace.h"
+
+static struct usrcache_counts totals;
+
+void usrcache_count(struct usrcache_context *ctx, enum usrcache_counter counter, s64 delta)
+{
+	atomic64_add(delta, &ctx->counts.of[counter]);
+	atomic64_add(delta, &totals.of[counter]);
+}
+
+static ssize_t total_show(struct device *dev, struct device_attribute *attr, char *buf);
+
+#define TOTAL(name) __ATTR(name, 0444, total_show, NULL)
+
+static struct device_attribute total_attrs[USRCACHE_NR_COUNTERS] = {
+	[USRCACHE_OPENS] = TOTAL(opens),
+	[USRCACHE_WATCHES] = TOTAL(watches),
+	[USRCACHE_PINNED_BYTES] = TOTAL(pinned_bytes),
+	[USRCACHE_INVALIDATIONS] = TOTAL(invalidations),
+};
+
+static ssize_t total_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%lld\n", atomic64_read(&totals.of[attr - total_attrs]));
+}
+
+static struct attribute *attrs[] = {
+	&total_attrs[USRCACHE_OPENS].attr,
+	&total_attrs[USRCACHE_WATCHES].attr,
+	&total_attrs[USRCACHE_PINNED_BYTES].attr,
+	&total_attrs[USRCACHE_INVALIDATIONS].attr,
+	NULL,
+};
+
+static const struct attribute_group group = {
+	.attrs = attrs,
+};
+
+const struct attribute_group *usrcache_groups[] = { &group, NULL };
+
+void usrcache_show_fdinfo(struct seq_file *m, struct file *file)
+{
+	struct usrcache_context *ctx = file->private_data;
+	int i;
+
+	/* A descriptor that was inherited or passed shows up in several processes. */
+	seq_printf(m, "usrcache-owner:\t%d\n",
+		   pid_nr_ns(ctx->owner, proc_pid_ns(file_inode(m->file)->i_sb)));
+	for (i = USRCACHE_WATCHES; i < USRCACHE_NR_COUNTERS; i++)
+		seq_printf(m, "usrcache-%s:\t%lld\n", total_attrs[i].attr.name,
+			   atomic64_read(&ctx->counts.of[i]));
+}

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef USRCACHE_STATS_H
+#define USRCACHE_STATS_H
+
+#include <linux/atomic.h>
+#include <linux/seq_file.h>
+#include <linux/sysfs.h>
+
+struct usrcache_context;
+
+enum usrcache_counter {
+	USRCACHE_OPENS,
+	USRCACHE_WATCHES,
+	USRCACHE_PINNED_BYTES,
+	USRCACHE_INVALIDATIONS,
+	USRCACHE_NR_COUNTERS,
+};
+
+struct usrcache_counts {
+	atomic64_t of[USRCACHE_NR_COUNTERS];
+};
+
+extern const struct attribute_group *usrcache_groups[];
+
+void usrcache_count(struct usrcache_context *ctx, enum usrcache_counter counter, s64 delta);
+void usrcache_show_fdinfo(struct seq_file *m, struct file *file);
+
+#endif

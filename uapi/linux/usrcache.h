@@ -1,0 +1,156 @@
+/* SPDX-License-Identifier: (GPL-2.0 WITH Linux-syscall-note) OR MIT */
+#ifndef _UAPI_LINUX_USRCACHE_H
+#define _UAPI_LINUX_USRCACHE_H
+
+#include <linux/ioctl.h>
+#include <linux/types.h>
+
+/**
+ * DOC: The device
+ *
+ * An open of /dev/usrcache belongs to the address space that made it. A watch
+ * pins a range of that address space, and dies when any of its pages is
+ * unmapped or replaced. Nothing else kills it.
+ *
+ * mmap() of one page at offset 0, shared and read-only, gives a
+ * &struct usrcache_page. A forked child does not inherit the mapping.
+ *
+ * read() gives one &struct usrcache_death for each watch that has died, and
+ * frees that watch. It first decides about every change to the address space
+ * that began before the call, so a short count, or EAGAIN under O_NONBLOCK,
+ * means that none of those killed a watch that is still unreported. A death
+ * that cannot be copied out stays queued. poll() reports POLLIN when there is
+ * a death, or a change that read() has yet to decide about.
+ *
+ * Every ioctl takes a struct that begins with its size. A struct may be longer
+ * than the module's if the rest is zero. These errors are common to all calls:
+ *
+ *  - ENOTTY: The module does not know the ioctl.
+ *  - E2BIG: The struct sets a field that the module does not know.
+ *  - EINVAL: A size, flag, alignment or reserved field is wrong.
+ *  - EFAULT: An address is not mapped.
+ *  - EPERM: The descriptor was opened by another address space.
+ *  - ENOMEM: The kernel, or the caller's cgroup, is out of memory.
+ *  - EINTR: The caller is being killed.
+ */
+
+#define USRCACHE_DEVICE "/dev/usrcache"
+
+/* Rises when the interface gains something. Nothing is ever taken away. */
+#define USRCACHE_INTERFACE_VERSION 1
+
+#define USRCACHE_IOC_TYPE 0xBB
+
+/**
+ * struct usrcache_page - What mmap() shows
+ * @changes: Advances when a watch dies or may have died, before the page
+ *           tables change. Load it, then read() until the count is short: while
+ *           it keeps the value loaded, every unreported watch is alive.
+ */
+struct usrcache_page {
+	__aligned_u64 changes;
+};
+
+/**
+ * enum usrcache_cause - Why a watch died
+ * @USRCACHE_CAUSE_UNMAPPED: Part of the range was unmapped or moved.
+ * @USRCACHE_CAUSE_REPLACED: A page was dropped, or another took its place.
+ */
+enum usrcache_cause {
+	USRCACHE_CAUSE_UNMAPPED = 1,
+	USRCACHE_CAUSE_REPLACED = 2,
+};
+
+/**
+ * struct usrcache_death - What read() gives; it never grows
+ * @id: The watch, which no longer exists.
+ * @cookie: As given to USRCACHE_IOC_WATCH.
+ * @cause: An &enum usrcache_cause. Later modules may add causes.
+ * @__reserved: Zero.
+ */
+struct usrcache_death {
+	__aligned_u64 id;
+	__aligned_u64 cookie;
+	__u32 cause;
+	__u32 __reserved[3];
+};
+
+/**
+ * struct usrcache_ioc_info - ioctl(USRCACHE_IOC_INFO)
+ * @size: sizeof(struct usrcache_ioc_info)
+ * @flags: Must be zero.
+ * @out_version: The module's USRCACHE_INTERFACE_VERSION.
+ * @out_max_watches: How many watches one address space may have.
+ * @out_max_overlap: How many of them may cover one address.
+ * @out_features: No bit is defined yet.
+ *
+ * Any address space may ask.
+ */
+struct usrcache_ioc_info {
+	__u32 size;
+	__u32 flags;
+	__u32 out_version;
+	__u32 out_max_watches;
+	__u32 out_max_overlap;
+	__u32 out_features;
+};
+
+#define USRCACHE_IOC_INFO _IO(USRCACHE_IOC_TYPE, 0)
+
+/**
+ * enum usrcache_watch_flags - Flags of &struct usrcache_ioc_watch
+ * @USRCACHE_WATCH_WRITE: The pages will be written. Otherwise, only read.
+ */
+enum usrcache_watch_flags {
+	USRCACHE_WATCH_WRITE = 1 << 0,
+};
+
+/**
+ * struct usrcache_ioc_watch - ioctl(USRCACHE_IOC_WATCH)
+ * @size: sizeof(struct usrcache_ioc_watch)
+ * @flags: A combination of &enum usrcache_watch_flags.
+ * @addr: The start of the range, a multiple of the page size.
+ * @len: Its length, a multiple of the page size and not zero.
+ * @cookie: Any value; it comes back in &struct usrcache_death.
+ * @out_id: Names the watch within this open. Never zero.
+ *
+ * Faults the range in, breaks copy-on-write, and pins it. If another thread
+ * changes the range meanwhile, the call may succeed and the watch die at once.
+ *
+ *  - EACCES: The mapping's protection forbids the access.
+ *  - EOPNOTSUPP: This memory cannot be watched: it is a device's, or it is to
+ *    be written and belongs to a file that is neither shmem nor hugetlb.
+ *  - EFBIG: The range alone is more than RLIMIT_MEMLOCK, or than the RAM.
+ *  - EDQUOT: With the address space's other watches, it exceeds RLIMIT_MEMLOCK.
+ *  - ENOSPC: The address space has max_watches watches.
+ *  - EMLINK: An address is covered by max_overlap watches, or a page is pinned
+ *    so often that its reference count is in danger.
+ */
+struct usrcache_ioc_watch {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 addr;
+	__aligned_u64 len;
+	__aligned_u64 cookie;
+	__aligned_u64 out_id;
+};
+
+#define USRCACHE_IOC_WATCH _IO(USRCACHE_IOC_TYPE, 1)
+
+/**
+ * struct usrcache_ioc_unwatch - ioctl(USRCACHE_IOC_UNWATCH)
+ * @size: sizeof(struct usrcache_ioc_unwatch)
+ * @flags: Must be zero.
+ * @id: The watch, dead or alive. It is unpinned, and will not be reported.
+ *
+ *  - ENOENT: There is no such watch, perhaps because read() has reported it.
+ */
+struct usrcache_ioc_unwatch {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 id;
+};
+
+#define USRCACHE_IOC_UNWATCH _IO(USRCACHE_IOC_TYPE, 2)
+
+#endif
