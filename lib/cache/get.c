@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: MIT
+/* Gets that take the lock: checking the request, looking again, and covering piecewise. */
+#include "cache/cache.h"
+#include "cache/tree.h"
+#include "core/pages.h"
+
+/* Checks a request, and adds what it implies. */
+static int prepare(const struct usrcache *cache, struct usrcache_request *request)
+{
+	uintptr_t addr = (uintptr_t)request->addr, top = -usrc_page_size();
+
+	if (request->flags & ~(USRCACHE_GET_LOOKUP | USRCACHE_GET_PRIVATE))
+		return usrc_fail(-EINVAL, "The request has unknown flags (%#x): use USRCACHE_GET_*.",
+				 request->flags);
+	if (!addr || !request->len || addr > top || request->len > top - addr)
+		return usrc_fail(-EINVAL,
+				 "The range of %zu bytes at %p is null, empty or wraps: pass a real buffer.",
+				 request->len, request->addr);
+
+	request->size = sizeof(*request);
+	if (request->access & (USRCACHE_REMOTE_WRITE | USRCACHE_REMOTE_ATOMIC))
+		request->access |= USRCACHE_LOCAL_WRITE;
+	if (request->access & attr_of(cache)->private_access)
+		request->flags |= USRCACHE_GET_PRIVATE;
+	return 0;
+}
+
+static int enter(struct usrcache *cache)
+{
+	usrc_thread_attach();
+	usrc_cache_lock(cache);
+	if (cache->forked && attr_of(cache)->flags & USRCACHE_NO_FORK) {
+		usrc_cache_unlock(cache);
+		return usrc_fail(-EPERM,
+				 "Cache '%s' belongs to the parent process: open the device again in the child, and make a new cache.",
+				 heritage_of(cache)->name);
+	}
+	usrc_collect(cache);
+	return 0;
+}
+
+static void leave(struct usrcache *cache)
+{
+	usrc_view_extend(cache);
+	usrc_deregister(cache, DEREG_BATCH);
+	usrc_cache_unlock(cache);
+}
+
+static int explain(const struct usrcache_request *request, int err)
+{
+	if (request->flags & USRCACHE_GET_LOOKUP)
+		return usrc_fail(err, "The range is not cached: ask without USRCACHE_GET_LOOKUP to register it.");
+	if (is_shortage(err))
+		return usrc_fail(err,
+				 "Cannot register %zu bytes at %p (%m), and no idle entry is left to evict: put some registrations, or raise the memlock limit (ulimit -l).",
+				 request->len, request->addr);
+	return usrc_fail(err,
+			 "The device refused %zu bytes at %p with access %#x (%m): check that they are mapped, and allow that access.",
+			 request->len, request->addr, request->access);
+}
+
+/* Holds *@entry if there is one, and otherwise makes one for the request. */
+static int hit_or_miss(struct usrcache *cache, const struct usrcache_request *request,
+		       bool may_widen, struct entry **entry)
+{
+	if (*entry) {
+		(*entry)->locked_refs.gets++;
+		cache->stats.hits++;
+		return 0;
+	}
+	cache->stats.misses++;
+	if (request->flags & USRCACHE_GET_LOOKUP)
+		return -ENOENT;
+	return usrc_miss(cache, request, may_widen, entry);
+}
+
+int usrc_get_slow(struct usrcache *cache, struct usrcache_request *request,
+		  const struct usrcache_reg **reg)
+{
+	struct index_probe probe = {};
+	struct entry *entry = NULL;
+	int err = prepare(cache, request) ?: enter(cache);
+
+	if (err)
+		return err;
+	if (!(request->flags & USRCACHE_GET_PRIVATE))
+		entry = usrc_index_find(&cache->index, &probe, (uintptr_t)request->addr,
+					request->len, request->access);
+	err = hit_or_miss(cache, request, true, &entry);
+	leave(cache);
+	if (err)
+		return explain(request, err);
+	*reg = &entry->reg;
+	return 0;
+}
+
+/*
+ * Gives the entry that covers the start of @rest and reaches furthest. If there
+ * is none, it shortens @rest to the gap before the next.
+ */
+static struct entry *find_piece(const struct usrcache *cache, struct usrcache_request *rest)
+{
+	uintptr_t start = (uintptr_t)rest->addr, end = start + rest->len;
+	struct entry *entry, *best = NULL;
+
+	if (rest->flags & USRCACHE_GET_PRIVATE)
+		return NULL;
+	tree_for_each(entry, cache->tree, start, end) {
+		if (!key_allows(entry->key, rest->access))
+			continue;
+		if (entry_start(entry) > start) {
+			rest->len = entry_start(entry) - start;
+			break;
+		}
+		if (!best || entry_end(entry) > entry_end(best))
+			best = entry;
+	}
+	return best;
+}
+
+/* Keeps the first half of the pages. False if there is only one. */
+static bool halve(struct usrcache_request *gap)
+{
+	size_t page = usrc_page_size(), offset = (uintptr_t)gap->addr % page;
+	size_t pages = (offset + gap->len + page - 1) / page;
+
+	if (pages < 2)
+		return false;
+	gap->len = pages / 2 * page - offset;
+	return true;
+}
+
+/* Sets *@last if the device ran short. */
+static int get_piece(struct usrcache *cache, struct usrcache_request rest, struct entry **entry,
+		     bool *last)
+{
+	int err;
+
+	*entry = find_piece(cache, &rest);
+	err = hit_or_miss(cache, &rest, false, entry);
+	*last = is_shortage(err);
+	while (is_shortage(err) && halve(&rest))
+		err = usrc_miss(cache, &rest, false, entry);
+	return err;
+}
+
+int usrcache_get_pieces(struct usrcache *cache, const struct usrcache_request *request,
+			const struct usrcache_reg **regs, size_t *count, size_t *covered)
+{
+	struct usrcache_request rest;
+	size_t n = 0, done = 0;
+	bool last = false;
+	int err;
+
+	if (!cache || !regs || !count || !covered)
+		return fail_null("cache, regs, count or covered");
+	if (!*count)
+		return usrc_fail(-EINVAL, "*count is 0: set it to the number of elements in regs.");
+	err = request_copy_in(&rest, request) ?: prepare(cache, &rest) ?: enter(cache);
+	if (err)
+		return err;
+
+	while (rest.len && n < *count && !last) {
+		struct entry *entry;
+		size_t step;
+
+		err = get_piece(cache, rest, &entry, &last);
+		if (err)
+			break;
+		regs[n++] = &entry->reg;
+		step = min_size(rest.len, entry_end(entry) - (uintptr_t)rest.addr);
+		rest.addr = (char *)rest.addr + step;
+		rest.len -= step;
+		done += step;
+	}
+	leave(cache);
+
+	if (err && !(n && (last || rest.flags & USRCACHE_GET_LOOKUP))) {
+		while (n)
+			usrcache_put(cache, regs[--n]);
+		return explain(&rest, err);
+	}
+	*count = n;
+	*covered = done;
+	return 0;
+}

@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: MIT
+/* A cache's settings: what the program gave, else the environment, else the defaults. */
+#include <ctype.h>
+#include <linux/capability.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "cache/cache.h"
+#include "core/pages.h"
+
+#define KNOWN_FLAGS (USRCACHE_DEFER_DEREG | USRCACHE_EAGER | USRCACHE_NO_MERGE | USRCACHE_NO_FORK)
+
+/* The kernel gives the initial user namespace this inode number on every system. */
+#define INITIAL_USER_NS 0xeffffffdU
+
+struct word {
+	const char *text;
+	size_t value;
+};
+
+static const struct word unlimited[] = { { "unlimited", SIZE_MAX }, { "inf", SIZE_MAX }, {} };
+
+static const struct word monitors[] = {
+	{ "auto", USRCACHE_MONITOR_AUTO },
+	{ "kernel", USRCACHE_MONITOR_KERNEL },
+	{ "none", USRCACHE_MONITOR_NONE },
+	{}
+};
+
+/* The words for a switch are the tail of those for a level. */
+static const struct word levels[] = {
+	{ "debug", LOG_DEBUG }, { "2", LOG_DEBUG }, { "info", LOG_INFO },
+	{ "1", 1 }, { "on", 1 }, { "yes", 1 }, { "true", 1 },
+	{ "0", 0 }, { "off", 0 }, { "no", 0 }, { "false", 0 },
+	{}
+};
+
+static const struct word *const switches = levels + 3;
+
+enum number {
+	NO_NUMBER,
+	PLAIN_NUMBER,
+	BYTES,
+};
+
+static const char *skip_spaces(const char *text)
+{
+	while (isspace((unsigned char)*text))
+		text++;
+	return text;
+}
+
+static bool is_word(const char *text, const char *word)
+{
+	return !strncasecmp(text, word, strlen(word)) && !*skip_spaces(text + strlen(word));
+}
+
+static bool parse_number(const char *text, enum number kind, size_t *value)
+{
+	static const char units[] = "kKmMgGtT";
+	unsigned long long number;
+	const char *unit;
+	int shift = 0;
+	char *end;
+
+	if (!isdigit((unsigned char)*text))
+		return false;
+	errno = 0;
+	number = strtoull(text, &end, 10);
+	if (errno)
+		return false;
+	text = skip_spaces(end);
+
+	unit = *text && kind == BYTES ? strchr(units, *text) : NULL;
+	if (unit) {
+		shift = 10 * (1 + (int)(unit - units) / 2);
+		text++;
+		text += *text == 'i' || *text == 'I';
+	}
+	if (!is_word(text, "") && !(kind == BYTES && is_word(text, "b")))
+		return false;
+	return !__builtin_mul_overflow(number, 1ULL << shift, value);
+}
+
+/* Leaves *@value alone if the variable is unset or blank. */
+static int read_variable(const char *name, const struct word *words, enum number kind,
+			 const char *advice, size_t *value)
+{
+	const char *text = secure_getenv(name);
+
+	if (!text || is_word(text, ""))
+		return 0;
+	text = skip_spaces(text);
+	for (; words->text; words++) {
+		if (is_word(text, words->text)) {
+			*value = words->value;
+			return 0;
+		}
+	}
+	if (kind != NO_NUMBER && parse_number(text, kind, value))
+		return 0;
+	return usrc_fail(-EINVAL, "%s='%.64s' is not valid: use %s.", name, text, advice);
+}
+
+/* In a container's own user namespace, the capability counts for nothing. */
+static bool may_exceed_memlock(void)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct caps[_LINUX_CAPABILITY_U32S_3] = {};
+	struct stat ns;
+
+	return !syscall(SYS_capget, &header, caps) &&
+	       caps[0].effective & CAP_TO_MASK(CAP_IPC_LOCK) &&
+	       (stat("/proc/self/ns/user", &ns) || ns.st_ino == INITIAL_USER_NS);
+}
+
+static size_t default_max_bytes(void)
+{
+	long ram_pages = sysconf(_SC_PHYS_PAGES), cpus = sysconf(_SC_NPROCESSORS_ONLN);
+	uint64_t bytes = ram_pages > 0 ? (uint64_t)ram_pages * usrc_page_size() / 2 : SIZE_MAX;
+	cpu_set_t allowed[8];
+	struct rlimit memlock;
+
+	if (cpus > 0 && !sched_getaffinity(0, sizeof(allowed), allowed))
+		bytes = bytes / cpus * min_size(CPU_COUNT_S(sizeof(allowed), allowed), cpus);
+	if (!getrlimit(RLIMIT_MEMLOCK, &memlock) && memlock.rlim_cur / 4 < bytes &&
+	    !may_exceed_memlock())
+		bytes = memlock.rlim_cur / 4;
+	return bytes < SIZE_MAX ? bytes : SIZE_MAX;
+}
+
+static int apply_environment(struct heritage *heritage)
+{
+	size_t max_entries = SIZE_MAX, max_bytes = default_max_bytes();
+	size_t monitor = USRCACHE_MONITOR_AUTO, summary = 0, log = LOG_OFF;
+	struct usrcache_attr *attr = &heritage->attr;
+	int err;
+
+	err = read_variable("USRCACHE_MAX_BYTES", unlimited, BYTES,
+			    "a whole size such as 512M or 1GiB, or 'unlimited'", &max_bytes) ?:
+	      read_variable("USRCACHE_MAX_ENTRIES", unlimited, PLAIN_NUMBER,
+			    "a whole number, or 'unlimited'", &max_entries) ?:
+	      read_variable("USRCACHE_MONITOR", monitors, NO_NUMBER,
+			    "auto, kernel or none (only the program can promise manual)", &monitor) ?:
+	      read_variable("USRCACHE_STATS", switches, NO_NUMBER, "1 or 0", &summary) ?:
+	      read_variable("USRCACHE_LOG", levels, NO_NUMBER, "off, info or debug", &log);
+	if (err)
+		return err;
+
+	attr->max_entries = attr->max_entries ?: max_entries;
+	attr->max_bytes = attr->max_bytes ?: max_bytes;
+	attr->monitor = attr->monitor ?: (enum usrcache_monitor)monitor;
+	heritage->summary = summary;
+	heritage->log = log;
+	return 0;
+}
+
+int usrc_cache_configure(struct heritage *heritage, const struct usrcache_attr *attr)
+{
+	struct usrcache_attr *ours = &heritage->attr;
+	int err = usrc_copy_in(ours, sizeof(*ours), attr,
+			       offsetofend(struct usrcache_attr, max_bytes), "usrcache_attr");
+
+	if (err)
+		return err;
+	if (!ours->reg || !ours->dereg)
+		return usrc_fail(-EINVAL, "struct usrcache_attr lacks a callback: set both reg and dereg.");
+	if (ours->flags & ~KNOWN_FLAGS)
+		return usrc_fail(-EINVAL, "struct usrcache_attr has unknown flags (%#x): see enum usrcache_flags.",
+				 ours->flags);
+	if ((unsigned int)ours->monitor > USRCACHE_MONITOR_NONE)
+		return usrc_fail(-EINVAL, "There is no monitor %u: use USRCACHE_MONITOR_*.",
+				 ours->monitor);
+	if (ours->private_access & (RIGHTS | ~(uint64_t)UINT32_MAX))
+		return usrc_fail(-EINVAL, "private_access names a right, or no access bit: give only the device's own bits.");
+
+	snprintf(heritage->name, sizeof(heritage->name), "%s", ours->name ?: "cache");
+	ours->name = NULL;
+	return apply_environment(heritage);
+}

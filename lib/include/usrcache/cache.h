@@ -1,0 +1,364 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef USRCACHE_CACHE_H
+#define USRCACHE_CACHE_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <usrcache/error.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/**
+ * DOC: The registration cache
+ *
+ * Every call is thread-safe. One that returns int gives 0 or a negative errno,
+ * and on failure sets usrcache_last_error() and leaves its outputs alone.
+ *
+ * A struct that begins with @size may grow: set it to the struct's size and
+ * zero every field that you do not use. A size that is too small is -EINVAL, as
+ * are unknown flags, NULL pointers and ranges that are empty or wrap. A longer
+ * struct than the library knows is -E2BIG unless the rest is zero.
+ */
+
+struct usrcache;
+
+/**
+ * enum usrcache_access - Rights, with the values of IBV_ACCESS_*
+ * @USRCACHE_LOCAL_WRITE: The device may write for this process. It may always read.
+ * @USRCACHE_REMOTE_WRITE: Peers may write. Implies local write.
+ * @USRCACHE_REMOTE_READ: Peers may read.
+ * @USRCACHE_REMOTE_ATOMIC: Peers may use atomics. Implies local write.
+ *
+ * A hit may have more rights than were asked. Any other bit reaches the
+ * callback, and must match exactly for a hit.
+ */
+enum usrcache_access {
+	USRCACHE_LOCAL_WRITE = 1,
+	USRCACHE_REMOTE_WRITE = 2,
+	USRCACHE_REMOTE_READ = 4,
+	USRCACHE_REMOTE_ATOMIC = 8,
+};
+
+/**
+ * enum usrcache_monitor - How a cache learns that pages were replaced
+ * @USRCACHE_MONITOR_AUTO: KERNEL if the device opens, else NONE.
+ * @USRCACHE_MONITOR_KERNEL: From the module, or fail with -ENODEV.
+ * @USRCACHE_MONITOR_MANUAL: The caller reports every change with usrcache_invalidate().
+ * @USRCACHE_MONITOR_NONE: Not at all: every get registers, every put deregisters.
+ */
+enum usrcache_monitor {
+	USRCACHE_MONITOR_AUTO,
+	USRCACHE_MONITOR_KERNEL,
+	USRCACHE_MONITOR_MANUAL,
+	USRCACHE_MONITOR_NONE,
+};
+
+/**
+ * enum usrcache_get_flags - Flags of &struct usrcache_request
+ * @USRCACHE_GET_LOOKUP: Give -ENOENT rather than register.
+ * @USRCACHE_GET_PRIVATE: Register exactly these bytes, unwatched and unshared,
+ *                        and deregister them at the put.
+ */
+enum usrcache_get_flags {
+	USRCACHE_GET_LOOKUP = 1,
+	USRCACHE_GET_PRIVATE = 2,
+};
+
+/**
+ * struct usrcache_request - What a caller wants, or what the device is to register
+ * @size: sizeof(struct usrcache_request)
+ * @addr: The first byte, at any alignment.
+ * @len: How many bytes.
+ * @access: &enum usrcache_access, and any bits of the device's own.
+ * @flags: &enum usrcache_get_flags
+ * @arg: Passed to the reg callback if this request has to register.
+ */
+struct usrcache_request {
+	size_t size;
+	void *addr;
+	size_t len;
+	unsigned int access, flags;
+	void *arg;
+};
+
+/**
+ * struct usrcache_reg - A registration, constant for as long as it is held
+ * @addr: Its first byte, which may lie before what was asked for.
+ * @len: Its length.
+ * @access: Its rights.
+ * @handle: What the reg callback gave.
+ */
+struct usrcache_reg {
+	void *addr;
+	size_t len;
+	unsigned int access;
+	void *handle;
+};
+
+/**
+ * enum usrcache_flags - Flags of &struct usrcache_attr
+ * @USRCACHE_DEFER_DEREG: A put never runs the dereg callback. That is left to
+ *                        later gets and to usrcache_progress().
+ * @USRCACHE_EAGER: Share a registration while it is held, but deregister it at
+ *                  the last put.
+ * @USRCACHE_NO_MERGE: Never register more pages than one request names.
+ * @USRCACHE_NO_FORK: In a forked child gets fail with -EPERM, because the
+ *                    callbacks' device belongs to the parent.
+ */
+enum usrcache_flags {
+	USRCACHE_DEFER_DEREG = 1,
+	USRCACHE_EAGER = 2,
+	USRCACHE_NO_MERGE = 4,
+	USRCACHE_NO_FORK = 8,
+};
+
+/**
+ * struct usrcache_attr - How to make a cache
+ * @size: sizeof(struct usrcache_attr)
+ * @name: For messages and statistics. Copied; may be NULL.
+ * @reg: Registers @what, on the thread that asked, perhaps more than once for a
+ *       get. Returns 0 or a negative errno. -ENOMEM, -ENOSPC and -EAGAIN are
+ *       shortages: the cache evicts idle entries and calls again.
+ * @dereg: Undoes one successful @reg, once, in any call but usrcache_invalidate().
+ *         An error is counted, and the registration forgotten all the same.
+ * @ctx: The callbacks' first argument.
+ * @monitor: &enum usrcache_monitor
+ * @flags: &enum usrcache_flags
+ * @max_entries: How many registrations to keep. SIZE_MAX, the default, is no limit.
+ * @max_bytes: How many bytes to keep. SIZE_MAX is no limit. The default is a
+ *             quarter of a memlock limit that binds the process, or half of the
+ *             RAM in proportion to the CPUs that it may run on if that is less.
+ * @private_access: Access bits that make a request %USRCACHE_GET_PRIVATE.
+ *
+ * The callbacks run with no lock of the cache held, perhaps at the same time,
+ * and may allocate, free, unmap and call the cache.
+ */
+struct usrcache_attr {
+	size_t size;
+	const char *name;
+	int (*reg)(void *ctx, const struct usrcache_request *what, void **handle);
+	int (*dereg)(void *ctx, void *handle);
+	void *ctx;
+	enum usrcache_monitor monitor;
+	unsigned int flags;
+	size_t max_entries, max_bytes;
+	uint64_t private_access;
+};
+
+/**
+ * usrcache_create() - Make a cache
+ * @attr: Its callbacks and settings. The environment fills in those left zero.
+ * @cache: Receives the cache.
+ *
+ * Return: 0; -ENODEV if the KERNEL monitor is demanded and cannot be had;
+ * -EINVAL, also for a bad environment variable; -E2BIG; -ENOMEM.
+ */
+int usrcache_create(const struct usrcache_attr *attr, struct usrcache **cache);
+
+/**
+ * usrcache_get() - Find or make a registration, and hold it
+ * @cache: The cache.
+ * @addr: The first byte that it must cover.
+ * @len: How many bytes.
+ * @access: The least rights that it must have.
+ * @reg: Receives the registration. Give it back with usrcache_put().
+ *
+ * A range that cannot be watched or kept is registered uncached.
+ *
+ * Return: 0; the reg callback's error; -EINVAL; -EPERM under %USRCACHE_NO_FORK;
+ * -ENOMEM.
+ */
+int usrcache_get(struct usrcache *cache, const void *addr, size_t len, unsigned int access,
+		 const struct usrcache_reg **reg);
+
+/**
+ * usrcache_get_ex() - usrcache_get(), with flags and an argument for the callback
+ * @cache: The cache.
+ * @request: What to find or register.
+ * @reg: Receives the registration.
+ *
+ * Return: As usrcache_get(); -ENOENT under %USRCACHE_GET_LOOKUP; -E2BIG.
+ */
+int usrcache_get_ex(struct usrcache *cache, const struct usrcache_request *request,
+		    const struct usrcache_reg **reg);
+
+/**
+ * usrcache_get_pieces() - Cover the start of a range with several registrations
+ * @cache: The cache.
+ * @request: The range. With %USRCACHE_GET_LOOKUP, covering stops at the first gap.
+ * @regs: Receives the registrations in address order. Put each of them.
+ * @count: On entry the room in @regs, on return how many it holds.
+ * @covered: Receives how many leading bytes of the range they cover.
+ *
+ * Reuses what is cached, and registers each gap in one call. When @regs is full
+ * or the device runs short it covers less than was asked: send that much, put
+ * the pieces and ask for the rest. Neighbouring pieces may overlap.
+ *
+ * Return: 0 if at least one byte is covered. Otherwise as usrcache_get_ex(),
+ * with nothing held.
+ */
+int usrcache_get_pieces(struct usrcache *cache, const struct usrcache_request *request,
+			const struct usrcache_reg **regs, size_t *count, size_t *covered);
+
+/**
+ * usrcache_hold() - Take one more reference
+ * @cache: The cache.
+ * @reg: A registration that is held. NULL does nothing.
+ */
+void usrcache_hold(struct usrcache *cache, const struct usrcache_reg *reg);
+
+/**
+ * usrcache_check() - Ask whether a registration held for long is still good
+ * @cache: The cache.
+ * @reg: A registration that is held.
+ *
+ * Return: 0 if its pages are known to be those mapped now. -ESTALE if they were
+ * replaced, or if nobody can tell because it is private or could not be watched.
+ */
+int usrcache_check(struct usrcache *cache, const struct usrcache_reg *reg);
+
+/**
+ * usrcache_put() - Drop a reference, which any thread may have taken
+ * @cache: The cache.
+ * @reg: The registration. NULL does nothing.
+ */
+void usrcache_put(struct usrcache *cache, const struct usrcache_reg *reg);
+
+/**
+ * usrcache_put_evict() - Drop a reference, and the registration if it was the last
+ * @cache: The cache.
+ * @reg: The registration. NULL does nothing.
+ */
+void usrcache_put_evict(struct usrcache *cache, const struct usrcache_reg *reg);
+
+/**
+ * usrcache_invalidate() - Report that a range's pages are being replaced
+ * @cache: The cache, under any monitor.
+ * @addr: The first byte.
+ * @len: How many bytes.
+ *
+ * No later get returns a registration that overlaps the range and was begun
+ * before this call. It allocates nothing and runs no callback, so an allocator
+ * may call it.
+ *
+ * Return: 0 or -EINVAL.
+ */
+int usrcache_invalidate(struct usrcache *cache, const void *addr, size_t len);
+
+/**
+ * usrcache_progress() - Deregister everything that is dead and not held
+ * @cache: The cache.
+ *
+ * Gets and puts do this a little at a time. A program that goes quiet should
+ * call it, or memory that it has freed stays pinned by the device.
+ *
+ * Return: 0 or -EINVAL.
+ */
+int usrcache_progress(struct usrcache *cache);
+
+/**
+ * usrcache_fd() - Get a descriptor that is readable while progress has work to do
+ * @cache: The cache, which owns the descriptor: only poll it.
+ * @fd: Receives it. A forked child must ask again.
+ *
+ * Return: 0, -EINVAL, or the error from making it, such as -EMFILE.
+ */
+int usrcache_fd(struct usrcache *cache, int *fd);
+
+/**
+ * usrcache_evict() - Deregister idle entries, least recently used first
+ * @cache: The cache.
+ * @count: The most to evict. SIZE_MAX is all that are idle.
+ * @evicted: Receives how many there were. May be NULL.
+ *
+ * Return: 0, also if nothing was idle, or -EINVAL.
+ */
+int usrcache_evict(struct usrcache *cache, size_t count, size_t *evicted);
+
+/**
+ * usrcache_flush() - Empty the cache
+ * @cache: The cache.
+ *
+ * Idle entries are deregistered now, and held ones at their last put.
+ *
+ * Return: 0 or -EINVAL.
+ */
+int usrcache_flush(struct usrcache *cache);
+
+/**
+ * struct usrcache_stats - What a cache has done, and how it is set
+ * @size: sizeof(struct usrcache_stats)
+ * @hits: Gets, and pieces, served from the cache.
+ * @misses: Those that were not.
+ * @registrations: Successful calls of the reg callback.
+ * @deregistrations: Calls of the dereg callback.
+ * @uncached: Misses that could not be watched or kept. Private ones do not count.
+ * @evictions: Entries dropped for a limit or a shortage, or on request.
+ * @invalidations: Entries dropped because their pages were replaced.
+ * @merges: Entries dropped because a new one covers them.
+ * @reg_failures: Failed calls of the reg callback.
+ * @dereg_failures: Failed calls of the dereg callback.
+ * @entries: Registrations in the cache now, held or idle.
+ * @bytes: Their total length.
+ * @max_entries: The limit in force.
+ * @max_bytes: The limit in force.
+ * @monitor: The &enum usrcache_monitor in force, never AUTO.
+ */
+struct usrcache_stats {
+	size_t size;
+	uint64_t hits, misses;
+	uint64_t registrations, deregistrations;
+	uint64_t uncached, evictions, invalidations, merges;
+	uint64_t reg_failures, dereg_failures;
+	uint64_t entries, bytes;
+	uint64_t max_entries, max_bytes;
+	uint64_t monitor;
+};
+
+/**
+ * usrcache_get_stats() - Read a cache's statistics
+ * @cache: The cache.
+ * @stats: Receives them. Set its size first.
+ *
+ * Return: 0, -EINVAL or -E2BIG.
+ */
+int usrcache_get_stats(struct usrcache *cache, struct usrcache_stats *stats);
+
+/**
+ * usrcache_destroy() - Deregister everything and free the cache
+ * @cache: The cache. NULL does nothing.
+ *
+ * Other threads may still be putting what they hold, but must make no other call.
+ *
+ * Return: 0, or -EBUSY with nothing changed while a registration is held.
+ */
+int usrcache_destroy(struct usrcache *cache);
+
+/**
+ * enum usrcache_destroy_flags - Flags of usrcache_destroy_ex()
+ * @USRCACHE_DESTROY_FORCE: Go ahead although registrations are held. They must
+ *                          not be used or put afterwards.
+ * @USRCACHE_DESTROY_FORGET: Do not call dereg, because the device is closed.
+ */
+enum usrcache_destroy_flags {
+	USRCACHE_DESTROY_FORCE = 1,
+	USRCACHE_DESTROY_FORGET = 2,
+};
+
+/**
+ * usrcache_destroy_ex() - usrcache_destroy(), with flags
+ * @cache: The cache. NULL does nothing.
+ * @flags: &enum usrcache_destroy_flags
+ *
+ * Return: As usrcache_destroy(), or -EINVAL. Even with FORCE, -EBUSY from inside
+ * a callback.
+ */
+int usrcache_destroy_ex(struct usrcache *cache, unsigned int flags);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
