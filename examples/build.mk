@@ -1,0 +1,3 @@
+# SPDX-License-Identifier: MIT
+
+$(eval $(call program,examples/demo,examples/demo.c examples/loopback.c,usrcache-verbs usrcache,libibverbs))
