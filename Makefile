@@ -17,8 +17,10 @@ libdir ?= $(prefix)/lib
 includedir ?= $(prefix)/include
 CFLAGS ?= -O2 -g
 
-.PHONY: all lib module install install-lib install-module clean
+.PHONY: all everything lib module install install-lib install-module clean
 all: lib
+# For the linters: with the tests, examples and benchmarks.
+everything: lib host-tests selftests
 
 include scripts/rules.mk
 include lib/build.mk $(filter-out lib/build.mk,$(sort $(wildcard lib/*/build.mk */build.mk)))

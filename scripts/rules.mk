@@ -70,6 +70,8 @@ $(call objects,$(2)): LOCAL_CFLAGS += $(call cflags_of,$(4))
 $(O)/$(1): $(call objects,$(2)) $(call shared,$(3))
 	@mkdir -p $$(@D)
 	$$(LINK) -Wl,-rpath,'$$$$ORIGIN/../lib' -o $$@ $$^ $(call libs_of,$(4)) $$(LOCAL_LIBS)
+
+everything: $(O)/$(1)
 endef
 
 # $(eval $(call skip,PART,PACKAGES)): says why a part is not built.

@@ -1,0 +1,74 @@
+# SPDX-License-Identifier: MIT
+# shellcheck shell=bash
+#: ./run lint [FILE...]
+#:     Checks style and types in the whole tree, or the style of those files.
+
+need_compiler
+need clang-tidy:clang-tidy shellcheck:shellcheck sparse:sparse perl:perl git:git g++:c++ \
+	'liburing-dev:<liburing.h>' 'libibumad-dev:<infiniband/umad.h>' \
+	'libucx-dev:<ucs/memory/rcache.h>'
+KSRC=$(kernel_source)
+export KSRC
+
+if [ $# -gt 0 ]; then
+	FILES=$(realpath -e --relative-to="$TOP" "$@")
+else
+	FILES=$(git -C "$TOP" ls-files --cached --others --exclude-standard)
+fi
+cd "$TOP" || exit
+
+files() { grep -E "$1" <<<"$FILES" || true; }
+user_files() { files "$1" | grep -Ev '^(kmod|uapi)/' || true; }
+each() { xargs -r -P "$JOBS" -n 4 "$@"; }
+
+checkpatch() {
+	each "$KSRC/scripts/checkpatch.pl" --no-tree --quiet --terse --show-types --file "$@"
+}
+
+kernel_style() {
+	files '^(kmod|uapi)/.*\.[ch]$' | checkpatch
+	# These ask for things that exist only inside the kernel.
+	user_files '\.[ch]$' | checkpatch --ignore \
+		PREFER_DEFINED_ATTRIBUTE_MACRO,STRCPY,STRNCPY,ARRAY_SIZE,VOLATILE,MEMORY_BARRIER,NEW_TYPEDEFS,PREFER_FALLTHROUGH,ENOSYS,USE_NEGATIVE_ERRNO
+}
+
+# clang-tidy needs each file's flags, so it sees what "make everything" would compile.
+tidy() {
+	local file flags
+
+	make -nB O="$BUILD" everything | sed -n 's/^[^ ]* \(.*\) -MMD -MP -c -o [^ ]* \(.*\.c\)$/\2 \1/p' |
+		while read -r file flags; do
+			if grep -qxF "$file" <<<"$FILES"; then echo "$file -- ${flags% }"; fi
+		done | sed 's/ *$//' | xargs -r -P "$JOBS" -L 1 clang-tidy --quiet
+}
+
+shell_style() {
+	files '\.sh$|^run$|^\.ci/run$|^selftests/guest/(init|main)$' | xargs -r shellcheck -x
+}
+
+kernel_doc() {
+	files '^(uapi|lib/include)/.*\.h$' | xargs -r "$KSRC/scripts/kernel-doc" -none -Werror
+}
+
+module_types() {
+	local kernel stage=$BUILD/sparse-$1
+
+	kernel=$(kernel_dir "$1")
+	build module KDIR="$kernel/build" KMOD_DIR="$stage"
+	# Only our own files' reports count: the kernel's headers have some too.
+	make -C "$kernel/build" M="$stage" C=2 modules 2>&1 | tee "$stage/sparse.log"
+	grep -q 'CHECK.*/main\.c' "$stage/sparse.log"
+	! grep -E "^$stage/.*: (warning|error)" "$stage/sparse.log"
+}
+
+check checkpatch kernel_style
+check clang-tidy tidy
+check shellcheck shell_style
+check kernel-doc kernel_doc
+if [ $# = 0 ]; then
+	check "gcc -Wall -Wextra -Werror" build everything
+	for name in "${STOCK_KERNELS[@]}"; do
+		check "W=1 and sparse on $name" module_types "$name"
+	done
+fi
+summary
