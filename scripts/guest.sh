@@ -93,9 +93,9 @@ guest() {
 	if [ -n "$count" ]; then
 		machine=(-accel tcg -icount 'shift=0,sleep=off' -smp 1)
 	elif [ -w /dev/kvm ]; then
-		machine=(-accel kvm -accel 'tcg,thread=multi' -smp 2)
+		machine=(-accel kvm -accel 'tcg,thread=multi' -smp '2,sockets=2')
 	else
-		machine=(-accel 'tcg,thread=multi' -smp 2)
+		machine=(-accel 'tcg,thread=multi' -smp '2,sockets=2')
 	fi
 	[ -z "$numa" ] || machine+=(
 		-object 'memory-backend-ram,id=m0,size=2G' -numa 'node,cpus=0,memdev=m0'
