@@ -85,6 +85,17 @@ static bool is_harmless(const struct usrcache_watch *watch, enum mmu_notifier_ev
 	return event == MMU_NOTIFY_PROTECTION_PAGE || event == MMU_NOTIFY_SOFT_DIRTY;
 }
 
+/*
+ * Linux 6.1 says MMU_NOTIFY_UNMAP whenever it zaps hugetlb, and widens the range
+ * if page tables are shared. A shared page survives that, so it must be compared.
+ */
+static bool is_fatal(const struct usrcache_watch *watch, enum mmu_notifier_event event)
+{
+	if (event == MMU_NOTIFY_UNMAP)
+		return !READ_ONCE(watch->pages.shared_hugetlb);
+	return event == MMU_NOTIFY_RELEASE;
+}
+
 /* Runs before the page tables change, in any task, and perhaps unable to sleep. */
 static bool watch_invalidate(struct mmu_interval_notifier *notifier,
 			     const struct mmu_notifier_range *range, unsigned long seq)
@@ -96,7 +107,7 @@ static bool watch_invalidate(struct mmu_interval_notifier *notifier,
 	mmu_interval_set_seq(notifier, seq);
 	if (watch->state != USRCACHE_WATCH_DEAD && !is_harmless(watch, range->event)) {
 		trace_usrcache_event(watch, range);
-		if (range->event == MMU_NOTIFY_UNMAP || range->event == MMU_NOTIFY_RELEASE)
+		if (is_fatal(watch, range->event))
 			mark_dead(watch, USRCACHE_CAUSE_UNMAPPED);
 		else
 			mark_suspect(watch, range->start, range->end);

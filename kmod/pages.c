@@ -57,7 +57,7 @@ static int check_vma(struct vm_area_struct *vma, bool write)
 	return 0;
 }
 
-/* The answer can go stale, but only through an unmap, which kills the watch. */
+/* The answer can go stale, but only through an unmap, which the notifier hears. */
 static int find_extent(struct usrcache_pages *pages, unsigned long addr, struct extent *extent)
 {
 	struct mm_struct *mm = current->mm;
@@ -79,6 +79,12 @@ static int find_extent(struct usrcache_pages *pages, unsigned long addr, struct 
 	return err;
 }
 
+/* check_vma() again, in case another mapping has since taken that one's place. */
+static bool has_no_writeback(struct folio *folio)
+{
+	return folio_test_anon(folio) || folio_test_swapbacked(folio) || folio_test_hugetlb(folio);
+}
+
 /* Returns how many pages it pinned, at least one, or an error. */
 static int pin_batch(unsigned long addr, int nr, unsigned int flags, bool private,
 		     struct page **pinned)
@@ -93,6 +99,8 @@ static int pin_batch(unsigned long addr, int nr, unsigned int flags, bool privat
 		struct folio *folio = page_folio(pinned[i]);
 
 		if (private && !folio_test_anon(folio))
+			err = -EOPNOTSUPP;
+		else if ((flags & FOLL_WRITE) && !has_no_writeback(folio))
 			err = -EOPNOTSUPP;
 		else if ((unsigned int)folio_ref_count(folio) > MAX_REFCOUNT)
 			err = -EMLINK;

@@ -72,8 +72,11 @@ static struct usrcache_watch *watch_create(struct usrcache_context *ctx,
 		goto err_free;
 	err = mmu_interval_notifier_insert(&watch->notifier, ctx->mm, arg->addr, arg->len,
 					   &usrcache_notifier_ops);
-	if (err)
+	if (err) {
+		/* An address space's first insert gives up at any signal. */
+		err = err == -EINTR ? -ERESTARTNOINTR : err;
 		goto err_uncharge;
+	}
 	/*
 	 * Inserted during an invalidation, the notifier hears nothing until that
 	 * ends. Whatever comes later, our own faults included, marks the watch.

@@ -18,9 +18,10 @@
  * read() gives one &struct usrcache_death for each watch that has died, and
  * frees that watch. It first decides about every change to the address space
  * that began before the call, so a short count, or EAGAIN under O_NONBLOCK,
- * means that none of those killed a watch that is still unreported. A death
- * that cannot be copied out stays queued. poll() reports POLLIN when there is
- * a death, or a change that read() has yet to decide about.
+ * means that none of those killed a watch that is still unreported, unless the
+ * buffer could not be written: a death that cannot be copied out stays queued.
+ * poll() reports POLLIN when there is a death, or a change that read() has yet
+ * to decide about.
  *
  * Every ioctl takes a struct that begins with its size. A struct may be longer
  * than the module's if the rest is zero. These errors are common to all calls:
@@ -53,7 +54,8 @@ struct usrcache_page {
 
 /**
  * enum usrcache_cause - Why a watch died
- * @USRCACHE_CAUSE_UNMAPPED: Part of the range was unmapped or moved.
+ * @USRCACHE_CAUSE_UNMAPPED: Part of the range was unmapped or moved. For shared
+ *                           hugetlb memory that counts as replaced.
  * @USRCACHE_CAUSE_REPLACED: A page was dropped, or another took its place.
  */
 enum usrcache_cause {
