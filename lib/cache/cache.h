@@ -36,6 +36,7 @@ struct view {
 	struct index_probe probe;	/* no slots: take the slow path */
 	struct refs *refs;		/* by entry id; moves only under the lock */
 	uint64_t hits;
+	struct entry *raced;		/* was retired just as we took a reference */
 	uint32_t capacity;
 	bool putting;			/* keeps destroy away from the last put's tail */
 } __aligned(2 * CACHE_LINE);

@@ -44,7 +44,7 @@ static struct entry *entry_new(struct usrcache *cache)
 	/* A fork may have caught the parent half way through this very entry. */
 	memset(entry, 0, sizeof(*entry));
 	entry->id = heritage->next_id++;
-	entry->key = KEY_HIDDEN;
+	entry->life = LIFE_HIDDEN;
 	list_init(&entry->link);
 	return entry;
 }
@@ -58,7 +58,7 @@ struct entry *usrc_entry_alloc(struct usrcache *cache)
 	if (!entry)
 		return NULL;
 	list_del(&entry->link);
-	WRITE_ONCE(entry->key, ((entry->key & -KEY_GENERATION) + KEY_GENERATION) | KEY_HIDDEN);
+	entry->uses++;
 	entry->state = ENTRY_PENDING;
 	return entry;
 }

@@ -9,9 +9,8 @@
 #define RIGHTS (USRCACHE_LOCAL_WRITE | USRCACHE_REMOTE_WRITE | USRCACHE_REMOTE_READ | \
 		USRCACHE_REMOTE_ATOMIC)
 
-/* A key is the access bits, this flag, and above it the entry's generation. */
-#define KEY_HIDDEN	(1ULL << 32)
-#define KEY_GENERATION	(1ULL << 33)
+/* An entry's life counts up: it is odd while no lookup may find the entry. */
+#define LIFE_HIDDEN 1
 
 #define ENTRY_ALIGN 128
 
@@ -32,12 +31,12 @@ struct refs {
 
 /*
  * The memory of an entry stays an entry until the cache is destroyed, so a hit
- * may look at any that it once found, and trust it if the key stays the same.
+ * may look at any that it once found, and trust it if its life stays the same.
  */
 struct entry {
 	/* Read with no lock, written under the cache's. */
 	struct usrcache_reg reg;
-	uint64_t key;
+	uint32_t life;
 	uint32_t id;		/* constant */
 	bool slow_put;		/* a put must take the lock, to see if it was the last */
 
@@ -50,6 +49,7 @@ struct entry {
 	struct list link;
 	struct refs locked_refs;
 	uint32_t gets_seen;	/* when eviction last passed by */
+	uint32_t uses;		/* how often it has been allocated */
 	uint64_t watch;		/* the module's id, or 0 */
 } __aligned(ENTRY_ALIGN);
 
@@ -73,26 +73,33 @@ static inline uintptr_t entry_end(const struct entry *entry)
 	return entry_start(entry) + entry->reg.len;
 }
 
-/* Names one life of one entry. */
+/* Names one use of one entry, for as long as that lasts. */
 static inline uint64_t entry_cookie(const struct entry *entry)
 {
-	return (entry->key & -KEY_GENERATION) | entry->id;
+	return (uint64_t)entry->uses << 32 | entry->id;
 }
 
-/* Not hidden, with at least these rights and exactly these other bits. */
-static inline bool key_allows(uint64_t key, unsigned int access)
+/* At least these rights, and exactly these other bits. */
+static inline bool access_allows(unsigned int has, unsigned int wanted)
 {
-	return !((key ^ access) & (access | ((KEY_GENERATION - 1) & ~(uint64_t)RIGHTS)));
+	return !((has ^ wanted) & (wanted | ~RIGHTS));
+}
+
+/* With no lock, only a hint. */
+static inline bool entry_allows(const struct entry *entry, unsigned int access)
+{
+	return !(READ_ONCE(entry->life) & LIFE_HIDDEN) &&
+	       access_allows(READ_ONCE(entry->reg.access), access);
 }
 
 /* False for an empty or wrapping range too, so that a hit need not check those. */
 static inline bool entry_covers(const struct entry *entry, uintptr_t addr, size_t len)
 {
-	/* Acquire: if these belong to a later life, the key will be seen to change. */
+	/* Acquire: if these belong to a later use, the life will be seen to change. */
 	size_t offset = addr - (uintptr_t)load_acquire(&entry->reg.addr);
 	size_t size = load_acquire(&entry->reg.len);
 
-	return offset < size && len - 1 < size - offset;
+	return likely(offset < size) && likely(len - 1 < size - offset);
 }
 
 #endif

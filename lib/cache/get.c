@@ -106,7 +106,7 @@ static struct entry *find_piece(const struct usrcache *cache, struct usrcache_re
 	if (rest->flags & USRCACHE_GET_PRIVATE)
 		return NULL;
 	tree_for_each(entry, cache->tree, start, end) {
-		if (!key_allows(entry->key, rest->access))
+		if (!entry_allows(entry, rest->access))
 			continue;
 		if (entry_start(entry) > start) {
 			rest->len = entry_start(entry) - start;

@@ -4,20 +4,17 @@
 
 static inline struct view *own_view(struct usrcache *cache)
 {
-	return &cache->views[usrc_self->number];
+	struct view *view = &cache->views[usrc_self->number];
+
+	/* Or GCC works the address out again for each field. */
+	__asm__("" : "+r"(view));
+	return view;
 }
 
 static inline bool is_quiet(const struct usrcache *cache)
 {
 	/* Acquire: the collector hid the dead before it moved the gate. */
 	return READ_ONCE(*cache->changes) == load_acquire(&cache->gate);
-}
-
-static inline void count_get(struct refs *refs)
-{
-	WRITE_ONCE(refs->gets, refs->gets + 1);
-	/* The other half is usrc_fence_threads(). */
-	barrier();
 }
 
 /* Called with the lock, after a reference was dropped. */
@@ -47,7 +44,7 @@ static __noinline void put_locked(struct usrcache *cache, struct entry *entry, b
 	usrc_cache_unlock(cache);
 }
 
-/* By now the entry may be in another life, which settle_put() does no harm. */
+/* By now the entry may be in another use, which settle_put() does no harm. */
 static __noinline void finish_put(struct usrcache *cache, struct view *view, struct entry *entry)
 {
 	usrc_cache_lock(cache);
@@ -56,6 +53,7 @@ static __noinline void finish_put(struct usrcache *cache, struct view *view, str
 	usrc_cache_unlock(cache);
 }
 
+__aligned(CACHE_LINE)
 void usrcache_put(struct usrcache *cache, const struct usrcache_reg *reg)
 {
 	struct entry *entry;
@@ -73,9 +71,8 @@ void usrcache_put(struct usrcache *cache, const struct usrcache_reg *reg)
 
 	refs = &view->refs[entry->id];
 	WRITE_ONCE(view->putting, true);
-	/* Release: our use of the registration precedes its end. */
-	store_release(&refs->puts, refs->puts + 1);
-	barrier();
+	/* Between this and the loads, usrc_fence_threads() supplies the barrier. */
+	local_inc(refs->puts);
 	if (unlikely(READ_ONCE(entry->slow_put) || !is_quiet(cache)))
 		finish_put(cache, view, entry);
 	else
@@ -98,7 +95,7 @@ void usrcache_hold(struct usrcache *cache, const struct usrcache_reg *reg)
 	entry = entry_of(reg);
 	view = own_view(cache);
 	if (likely(entry->id < view->capacity)) {
-		count_get(&view->refs[entry->id]);
+		local_inc(view->refs[entry->id].gets);
 		return;
 	}
 	usrc_cache_lock(cache);
@@ -107,28 +104,37 @@ void usrcache_hold(struct usrcache *cache, const struct usrcache_reg *reg)
 	usrc_cache_unlock(cache);
 }
 
-enum attempt {
-	HIT,
-	NO_HIT,
-	RACED,	/* it was retired under us, and we have a reference to drop */
-};
-
-static inline enum attempt try_entry(struct view *view, struct entry *entry, uintptr_t addr,
-				     size_t len, unsigned int access)
+/* On failure it may leave view->raced, a reference that search() will drop. */
+static inline bool try_entry(struct view *view, struct entry *entry, uintptr_t addr, size_t len,
+			     unsigned int access)
 {
-	uint64_t key;
+	uint32_t life;
 
 	if (unlikely(!entry))
-		return NO_HIT;
-	key = load_acquire(&entry->key);
-	if (unlikely(!key_allows(key, access) || !entry_covers(entry, addr, len) ||
-		     entry->id >= view->capacity))
-		return NO_HIT;
-	count_get(&view->refs[entry->id]);
-	if (unlikely(READ_ONCE(entry->key) != key))
-		return RACED;
-	WRITE_ONCE(view->hits, view->hits + 1);
-	return HIT;
+		return false;
+	life = load_acquire(&entry->life);
+	if (unlikely(life & LIFE_HIDDEN) || unlikely(!entry_covers(entry, addr, len)) ||
+	    unlikely(!access_allows(load_acquire(&entry->reg.access), access)) ||
+	    unlikely(entry->id >= view->capacity))
+		return false;
+	/* Between this and the load, usrc_fence_threads() supplies the barrier. */
+	local_inc(view->refs[entry->id].gets);
+	if (unlikely(READ_ONCE(entry->life) != life)) {
+		view->raced = entry;
+		return false;
+	}
+	local_inc(view->hits);
+	return true;
+}
+
+static void drop_raced(struct usrcache *cache, struct view *view)
+{
+	struct entry *entry = view->raced;
+
+	if (unlikely(entry)) {
+		view->raced = NULL;
+		put_locked(cache, entry, false);
+	}
 }
 
 /* The whole index, still with no lock. */
@@ -136,16 +142,16 @@ static const struct usrcache_reg *search(struct usrcache *cache, uintptr_t addr,
 					 unsigned int access)
 {
 	struct view *view = own_view(cache);
-	enum attempt attempt;
 	struct entry *entry;
 
+	drop_raced(cache, view);
 	if (!view->capacity || !is_quiet(cache))
 		return NULL;
 	entry = usrc_index_find(&cache->index, &view->probe, addr, len, access);
-	attempt = try_entry(view, entry, addr, len, access);
-	if (attempt == RACED)
-		put_locked(cache, entry, false);
-	return attempt == HIT ? &entry->reg : NULL;
+	if (try_entry(view, entry, addr, len, access))
+		return &entry->reg;
+	drop_raced(cache, view);
+	return NULL;
 }
 
 static int get_request(struct usrcache *cache, struct usrcache_request *request,
@@ -164,8 +170,7 @@ static int get_request(struct usrcache *cache, struct usrcache_request *request,
 }
 
 static __noinline int get_again(struct usrcache *cache, const void *addr, size_t len,
-				unsigned int access, const struct usrcache_reg **reg,
-				struct entry *raced)
+				unsigned int access, const struct usrcache_reg **reg)
 {
 	struct usrcache_request request = {
 		.size = sizeof(request),
@@ -174,28 +179,25 @@ static __noinline int get_again(struct usrcache *cache, const void *addr, size_t
 		.access = access,
 	};
 
-	if (raced)
-		put_locked(cache, raced, false);
 	return get_request(cache, &request, reg);
 }
 
+__aligned(CACHE_LINE)
 int usrcache_get(struct usrcache *cache, const void *addr, size_t len, unsigned int access,
 		 const struct usrcache_reg **reg)
 {
-	enum attempt attempt;
 	struct entry *entry;
 	struct view *view;
 
 	if (unlikely(!cache || !reg))
-		return get_again(cache, addr, len, access, reg, NULL);
+		return get_again(cache, addr, len, access, reg);
 	view = own_view(cache);
 	if (unlikely(!view->probe.slots || !is_quiet(cache)))
-		return get_again(cache, addr, len, access, reg, NULL);
+		return get_again(cache, addr, len, access, reg);
 
 	entry = index_guess(&view->probe, (uintptr_t)addr);
-	attempt = try_entry(view, entry, (uintptr_t)addr, len, access);
-	if (unlikely(attempt != HIT))
-		return get_again(cache, addr, len, access, reg, attempt == RACED ? entry : NULL);
+	if (unlikely(!try_entry(view, entry, (uintptr_t)addr, len, access)))
+		return get_again(cache, addr, len, access, reg);
 	*reg = &entry->reg;
 	return 0;
 }

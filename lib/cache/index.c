@@ -93,7 +93,7 @@ struct entry *usrc_index_find(const struct index *index, struct index_probe *pro
 			struct entry *entry = slot_entry(slot);
 
 			if ((slot & SLOT_TAG) == tag_of(hash) && entry_covers(entry, addr, len) &&
-			    key_allows(READ_ONCE(entry->key), access)) {
+			    entry_allows(entry, access)) {
 				*probe = here;
 				return entry;
 			}

@@ -41,7 +41,7 @@ struct plan {
 	unsigned int nr_donors;
 	struct {
 		const struct entry *entry;
-		uint64_t key;
+		uint32_t life;
 	} donors[MAX_DONORS];
 };
 
@@ -50,14 +50,14 @@ static bool add_donor(struct plan *plan, const struct entry *entry)
 	if (plan->nr_donors == MAX_DONORS)
 		return false;
 	plan->donors[plan->nr_donors].entry = entry;
-	plan->donors[plan->nr_donors++].key = entry->key;
+	plan->donors[plan->nr_donors++].life = entry->life;
 	return true;
 }
 
 static bool donors_live(const struct plan *plan)
 {
 	for (unsigned int i = 0; i < plan->nr_donors; i++)
-		if (plan->donors[i].entry->key != plan->donors[i].key)
+		if (plan->donors[i].entry->life != plan->donors[i].life)
 			return false;
 	return true;
 }
@@ -68,7 +68,7 @@ static void add_rights(const struct usrcache *cache, struct plan *plan)
 	const struct entry *entry;
 
 	tree_for_each(entry, cache->tree, plan->start, plan->start + 1)
-		if (key_allows(entry->key, plan->access & ~RIGHTS) &&
+		if (entry_allows(entry, plan->access & ~RIGHTS) &&
 		    entry_end(entry) >= plan->end && entry->reg.access & ~plan->access &&
 		    add_donor(plan, entry))
 			plan->access |= entry->reg.access;
@@ -190,7 +190,7 @@ static void retire_covered(struct usrcache *cache, const struct entry *by)
 	struct entry *entry;
 
 	tree_for_each(entry, cache->tree, entry_start(by), entry_end(by)) {
-		if (entry->state == ENTRY_LIVE && key_allows(by->reg.access, entry->reg.access) &&
+		if (entry->state == ENTRY_LIVE && access_allows(by->reg.access, entry->reg.access) &&
 		    entry_covers(by, entry_start(entry), entry->reg.len)) {
 			usrc_retire(cache, entry);
 			cache->stats.merges++;
@@ -216,7 +216,7 @@ static bool publish(struct usrcache *cache, struct entry *entry)
 	cache->stats.entries++;
 	cache->stats.bytes += entry->reg.len;
 	WRITE_ONCE(entry->slow_put, !!(attr->flags & USRCACHE_EAGER));
-	store_release(&entry->key, (entry->key & -KEY_GENERATION) | entry->reg.access);
+	store_release(&entry->life, entry->life + 1);
 	return true;
 }
 
@@ -231,10 +231,10 @@ static struct entry *begin_entry(struct usrcache *cache, const struct plan *plan
 		if (!entry)
 			return NULL;
 	}
-	/* Release: pairs with entry_covers(), in a hit that still looks at the last life. */
+	/* Release: pairs with a hit that still looks at the entry's last use. */
 	store_release(&entry->reg.addr, (void *)plan->start);
 	store_release(&entry->reg.len, plan->end - plan->start);
-	entry->reg.access = plan->access;
+	store_release(&entry->reg.access, plan->access);
 	WRITE_ONCE(entry->slow_put, true);
 	entry->tracked = plan->keep;
 	if (entry->tracked)

@@ -13,7 +13,7 @@ void usrc_untrack(struct usrcache *cache, struct entry *entry)
 /* Takes a live entry out of the index. It stays tracked, for usrcache_check(). */
 void usrc_retire(struct usrcache *cache, struct entry *entry)
 {
-	WRITE_ONCE(entry->key, entry->key | KEY_HIDDEN);
+	WRITE_ONCE(entry->life, entry->life + 1);
 	WRITE_ONCE(entry->slow_put, true);
 	usrc_index_remove(&cache->index, entry);
 	cache->stats.entries--;
@@ -58,13 +58,14 @@ void usrc_collect(struct usrcache *cache)
 {
 	/* Loaded first: a change that comes while we read leaves the gate shut. */
 	uint64_t changes = load_acquire(cache->changes);
-	struct usrcache_death deaths[32];
-	int n;
 
 	if (changes == cache->collected)
 		return;
 	while (cache->mode == USRCACHE_MONITOR_KERNEL) {
-		n = usrc_monitor_read(&cache->monitor, deaths, ARRAY_SIZE(deaths));
+		/* Zeroed, so that no page fault can cut the module's copy short. */
+		struct usrcache_death deaths[16] = {};
+		int n = usrc_monitor_read(&cache->monitor, deaths, ARRAY_SIZE(deaths));
+
 		for (int i = 0; i < n; i++)
 			handle_death(cache, deaths[i].cookie);
 		if (n < 0) {

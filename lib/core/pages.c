@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "core/pages.h"
 
+#define HUGE_ENOUGH (8 << 20)
+
 size_t usrc_page_size(void)
 {
 	return getpagesize();
@@ -23,6 +25,9 @@ void *usrc_pages_alloc(size_t size, enum usrc_fork in_child)
 		usrc_pages_free(pages, size);
 		return NULL;
 	}
+	/* Lookups wander all over a table this large, and would miss the TLB each time. */
+	if (size >= HUGE_ENOUGH)
+		(void)unhooked(madvise, pages, size, MADV_HUGEPAGE);
 	return pages;
 }
 

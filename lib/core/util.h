@@ -28,6 +28,14 @@
 /* Restrains the compiler alone. */
 #define barrier()		__atomic_signal_fence(__ATOMIC_SEQ_CST)
 
+/* Advances a counter that only this thread writes, after all that it did before. */
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__) && !defined(__clang__)
+/* GCC would spend three instructions and a register. */
+#define local_inc(x) __asm__ volatile("inc%z0 %0" : "+m"(x) : : "memory")
+#else
+#define local_inc(x) do { store_release(&(x), (x) + 1); barrier(); } while (0)
+#endif
+
 static inline size_t min_size(size_t a, size_t b)
 {
 	return a < b ? a : b;

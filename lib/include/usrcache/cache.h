@@ -24,6 +24,13 @@ extern "C" {
 
 struct usrcache;
 
+/* A jump through the PLT is a tenth of a hit. */
+#if defined(__GNUC__) && __GNUC__ >= 6 && !defined(__clang__)
+#define USRCACHE_HOT __attribute__((__noplt__))
+#else
+#define USRCACHE_HOT
+#endif
+
 /**
  * enum usrcache_access - Rights, with the values of IBV_ACCESS_*
  * @USRCACHE_LOCAL_WRITE: The device may write for this process. It may always read.
@@ -171,7 +178,7 @@ int usrcache_create(const struct usrcache_attr *attr, struct usrcache **cache);
  * -ENOMEM.
  */
 int usrcache_get(struct usrcache *cache, const void *addr, size_t len, unsigned int access,
-		 const struct usrcache_reg **reg);
+		 const struct usrcache_reg **reg) USRCACHE_HOT;
 
 /**
  * usrcache_get_ex() - usrcache_get(), with flags and an argument for the callback
@@ -224,7 +231,7 @@ int usrcache_check(struct usrcache *cache, const struct usrcache_reg *reg);
  * @cache: The cache.
  * @reg: The registration. NULL does nothing.
  */
-void usrcache_put(struct usrcache *cache, const struct usrcache_reg *reg);
+void usrcache_put(struct usrcache *cache, const struct usrcache_reg *reg) USRCACHE_HOT;
 
 /**
  * usrcache_put_evict() - Drop a reference, and the registration if it was the last
