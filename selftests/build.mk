@@ -7,7 +7,7 @@ SELFTEST_NAMES := $(sort $(basename $(notdir $(wildcard selftests/*_test.c))))
 SELFTESTS := $(addprefix $(KSELFTEST)/usrcache/,$(SELFTEST_NAMES))
 SELFTEST_HELPERS := $(filter-out %_test.c,$(wildcard selftests/*.c)) examples/loopback.c \
 	lib/tests/fake.c
-SELFTEST_LIBS := $(O)/obj/selftests/helpers.a $(call static,usrcache-verbs usrcache)
+SELFTEST_LIBS := $(O)/obj/selftests/helpers.a $(call static,usrcache-udreg usrcache-verbs usrcache)
 
 $(O)/obj/selftests/%.o: LOCAL_CFLAGS += $(HARNESS_CFLAGS)
 
