@@ -90,20 +90,17 @@ guest() {
 	} >"$share/job"
 	cp "$TOP/selftests/guest/main" "$share/main"
 
-	if [ -n "$count" ]; then
-		machine=(-accel tcg -icount 'shift=0,sleep=off' -smp 1)
-	elif [ -w /dev/kvm ]; then
-		machine=(-accel kvm -accel 'tcg,thread=multi' -smp '2,sockets=2')
-	else
-		machine=(-accel 'tcg,thread=multi' -smp '2,sockets=2')
-	fi
+	# Emulated "rep movsb" goes a byte at a time, so only the counting guest has it.
+	machine=(-accel 'tcg,thread=multi' -smp '2,sockets=2' -cpu 'max,la57=off,erms=off,fsrm=off')
+	[ ! -w /dev/kvm ] || machine=(-accel kvm "${machine[@]}")
+	[ -z "$count" ] || machine=(-accel tcg -icount 'shift=0,sleep=off' -smp 1 -cpu 'max,la57=off')
 	[ -z "$numa" ] || machine+=(
 		-object 'memory-backend-ram,id=m0,size=2G' -numa 'node,cpus=0,memdev=m0'
 		-object 'memory-backend-ram,id=m1,size=2G' -numa 'node,cpus=1,memdev=m1')
 
 	# q35: on the default machine, ACPI interrupt routing times out under KASAN.
 	timeout --foreground -k 5 "$limit" qemu-system-x86_64 -M q35 "${machine[@]}" \
-		-cpu max,la57=off -m 4G -nodefaults -nic none -display none -no-reboot \
+		-m 4G -nodefaults -nic none -display none -no-reboot \
 		-kernel "$kernel/vmlinuz" -initrd "$initramfs/initramfs" \
 		-append 'console=ttyS0 loglevel=5 panic=-1 oops=panic no_timer_check' \
 		-serial "file:$console" -serial stdio \

@@ -84,7 +84,8 @@ static bool has_ipc_lock(bool drop)
 	struct __user_cap_data_struct caps[_LINUX_CAPABILITY_U32S_3] = {};
 
 	must(!syscall(SYS_capget, &header, caps));
-	if (drop) {
+	/* Only if need be: verbs refuses descriptors opened under other credentials. */
+	if (drop && caps[0].effective & CAP_TO_MASK(CAP_IPC_LOCK)) {
 		caps[0].effective &= ~CAP_TO_MASK(CAP_IPC_LOCK);
 		must(!syscall(SYS_capset, &header, caps));
 	}
