@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The cost of a get and a put that hit. Each contestant includes this after it
+ * has defined CACHE, make_cache(), touch() and "registrations", so that the loop
+ * calls its shared library directly. Prints "case<TAB>ns" lines.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "measure.h"
+
+#define REGION (64UL << 10)
+#define MESSAGE 256
+
+#define LOOKUPS (1UL << 17)
+#define TURNS 12
+
+struct workload {
+	CACHE *cache;
+	char *addresses[MEASURE_MAX_THREADS][LOOKUPS];
+};
+
+static void look_up(void *arg, int thread, size_t count)
+{
+	const struct workload *workload = arg;
+	CACHE *cache = workload->cache;
+	char *const *addresses = workload->addresses[thread];
+
+	for (size_t i = 0; i < count; i++)
+		touch(cache, addresses[i], MESSAGE);
+}
+
+/* With @apart, each thread keeps to a region of its own. */
+static void run_case(const char *name, size_t regions, int threads, int apart)
+{
+	static struct workload workload;
+	struct contestant contestant = { name, look_up, &workload, 0 };
+	/* A page between regions, so that none merge and few are aligned. */
+	const size_t stride = REGION + 4096;
+	char *base = mmap(NULL, regions * stride, PROT_READ | PROT_WRITE,
+			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	unsigned short seed[3] = { 1, 2, 3 };
+
+	require(base != MAP_FAILED, "mmap");
+	registrations = 0;
+	workload.cache = make_cache();
+	for (size_t i = 0; i < regions; i++)
+		touch(workload.cache, base + i * stride, REGION);
+	for (int thread = 0; thread < threads; thread++) {
+		for (size_t i = 0; i < LOOKUPS; i++) {
+			size_t region = apart ? (size_t)thread : nrand48(seed) % regions;
+
+			workload.addresses[thread][i] =
+				base + region * stride + nrand48(seed) % (REGION - MESSAGE);
+		}
+	}
+
+	measure(&contestant, 1, threads, LOOKUPS, TURNS);
+	require(registrations == regions, "every lookup must hit");
+	printf("%s\t%.2f\n", name, contestant.best_ns);
+}
+
+int main(void)
+{
+	run_case("1 region", 1, 1, 0);
+	run_case("1,000 regions", 1000, 1, 0);
+	run_case("100,000 regions", 100000, 1, 0);
+	run_case("2 threads, one region", 1, 2, 0);
+	run_case("2 threads, apart", 2, 2, 1);
+	return 0;
+}
