@@ -1,0 +1,221 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef USRCACHE_PEER_H
+#define USRCACHE_PEER_H
+
+#include <stddef.h>
+#include <usrcache/error.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/**
+ * DOC: Single-copy transfers between processes
+ *
+ * The owner of some bytes exports them and sends the token, by any means, to a
+ * process on the same node, which reads, writes or maps them. Every call is
+ * thread-safe, and follows the rules in <usrcache/cache.h>. These errors always
+ * mean the same:
+ *
+ *  - ESTALE: Revoked, pages replaced, owner gone, or never valid: all alike.
+ *  - EACCES: A right is missing, or the caller's effective uid is not the owner's.
+ *  - ERANGE: Outside the exported bytes.
+ *  - EFAULT: The caller's own buffer.
+ *  - EOPNOTSUPP: A token, right or memory that this process's transport cannot serve.
+ *  - EPERM: The kernel forbids process_vm_readv(); the message says why.
+ *
+ * After an error the destination may be partly written. In a forked child a peer
+ * has no exports and no mappings; revoking and unmapping the parent's do nothing.
+ */
+
+struct usrcache_peer;
+
+/**
+ * struct usrcache_token - Names exported bytes, and is the key to them
+ * @bytes: Plain data, of which the first byte is the format.
+ */
+struct usrcache_token {
+	unsigned char bytes[32];
+};
+
+/**
+ * enum usrcache_peer_rights - What a token allows
+ * @USRCACHE_PEER_READ: usrcache_peer_read()
+ * @USRCACHE_PEER_WRITE: usrcache_peer_write(), and stores to a mapping.
+ * @USRCACHE_PEER_MAP: usrcache_peer_map(). Implies READ, and needs an export
+ *                     whose address and length are multiples of the page size.
+ * @USRCACHE_PEER_ANY_USER: Whoever has the token may use it, if the admin has set
+ *                          the module's peer_any_user parameter.
+ */
+enum usrcache_peer_rights {
+	USRCACHE_PEER_READ = 1,
+	USRCACHE_PEER_WRITE = 2,
+	USRCACHE_PEER_MAP = 4,
+	USRCACHE_PEER_ANY_USER = 8,
+};
+
+/**
+ * enum usrcache_transport - How bytes move; both sides must use the same
+ * @USRCACHE_TRANSPORT_AUTO: KERNEL if the module offers it, else CMA.
+ * @USRCACHE_TRANSPORT_KERNEL: Through the module, or fail with -ENODEV.
+ * @USRCACHE_TRANSPORT_CMA: Through process_vm_readv() and process_vm_writev().
+ */
+enum usrcache_transport {
+	USRCACHE_TRANSPORT_AUTO,
+	USRCACHE_TRANSPORT_KERNEL,
+	USRCACHE_TRANSPORT_CMA,
+};
+
+/**
+ * struct usrcache_peer_attr - How to make a peer
+ * @size: sizeof(struct usrcache_peer_attr)
+ * @transport: &enum usrcache_transport
+ * @flags: Must be zero.
+ * @max_entries: How many ranges to keep pinned for later exports.
+ * @max_bytes: And how many bytes. Both are as in &struct usrcache_attr.
+ * @max_mappings: How many unused mappings to keep; the default is 64.
+ */
+struct usrcache_peer_attr {
+	size_t size;
+	enum usrcache_transport transport;
+	unsigned int flags;
+	size_t max_entries, max_bytes;
+	size_t max_mappings;
+};
+
+/**
+ * usrcache_peer_create() - Make the object through which to export and to copy
+ * @attr: Settings, or NULL.
+ * @peer: Receives it.
+ *
+ * Return: 0, -ENODEV, -EINVAL, -E2BIG or -ENOMEM.
+ */
+int usrcache_peer_create(const struct usrcache_peer_attr *attr, struct usrcache_peer **peer);
+
+/**
+ * enum usrcache_peer_features - What a transport guarantees
+ * @USRCACHE_PEER_SEES_REPLACEMENT: A token dies when its pages are replaced.
+ *                                  Otherwise it follows the address.
+ * @USRCACHE_PEER_REVOKE_WAITS: No copy is in flight when revoke returns. Otherwise
+ *                              one may still move bytes, and will then fail.
+ */
+enum usrcache_peer_features {
+	USRCACHE_PEER_SEES_REPLACEMENT = 1,
+	USRCACHE_PEER_REVOKE_WAITS = 2,
+};
+
+/**
+ * struct usrcache_peer_info - What a peer can do
+ * @size: sizeof(struct usrcache_peer_info)
+ * @transport: The one in use, never AUTO.
+ * @rights: The &enum usrcache_peer_rights that an export may give.
+ * @features: &enum usrcache_peer_features
+ * @reserved: Zero.
+ */
+struct usrcache_peer_info {
+	size_t size;
+	enum usrcache_transport transport;
+	unsigned int rights, features, reserved;
+};
+
+/**
+ * usrcache_peer_query() - Ask which transport is in use, and what it offers
+ * @peer: The peer.
+ * @info: Receives the answer. Set its size first.
+ *
+ * Return: 0, -EINVAL or -E2BIG.
+ */
+int usrcache_peer_query(struct usrcache_peer *peer, struct usrcache_peer_info *info);
+
+/**
+ * usrcache_peer_export() - Open exactly these bytes to whoever gets the token
+ * @peer: The peer.
+ * @addr: The first byte.
+ * @len: How many; may be zero.
+ * @rights: &enum usrcache_peer_rights, with READ, WRITE or MAP among them.
+ * @token: Receives the token. Revoke it when done, even if it has gone stale.
+ *
+ * Return: 0; -EFAULT if the range is not mapped; -EACCES if its protection forbids
+ * a right; -ENOMEM if it cannot be pinned within the limits; -EAGAIN if other
+ * threads keep replacing its pages; -EOPNOTSUPP; -EINVAL.
+ */
+int usrcache_peer_export(struct usrcache_peer *peer, void *addr, size_t len, unsigned int rights,
+			 struct usrcache_token *token);
+
+/**
+ * usrcache_peer_revoke() - End an export
+ * @peer: The peer that made it.
+ * @token: Its token.
+ *
+ * On return no copy is in flight, none can start, and every mapping of it gives
+ * SIGBUS. No peer can make it wait for long.
+ *
+ * Return: 0, also if the pages were replaced; -ESTALE if @peer has no such export.
+ */
+int usrcache_peer_revoke(struct usrcache_peer *peer, const struct usrcache_token *token);
+
+/**
+ * usrcache_peer_read() - Copy from exported bytes
+ * @peer: The caller's own peer.
+ * @token: From the owner.
+ * @offset: From the first exported byte.
+ * @dst: Where to.
+ * @len: How many bytes; may be zero.
+ *
+ * Return: 0 once all of them have arrived, or an error.
+ */
+int usrcache_peer_read(struct usrcache_peer *peer, const struct usrcache_token *token,
+		       size_t offset, void *dst, size_t len);
+
+/**
+ * usrcache_peer_write() - Copy to exported bytes
+ * @peer: The caller's own peer.
+ * @token: From the owner.
+ * @offset: From the first exported byte.
+ * @src: Where from.
+ * @len: How many bytes; may be zero.
+ *
+ * Return: 0 once all of them have arrived, or an error.
+ */
+int usrcache_peer_write(struct usrcache_peer *peer, const struct usrcache_token *token,
+			size_t offset, const void *src, size_t len);
+
+/**
+ * usrcache_peer_map() - Map exported bytes, for loads, stores and atomics
+ * @peer: The caller's own peer.
+ * @token: From the owner, with %USRCACHE_PEER_MAP.
+ * @offset: From the first exported byte, at any alignment.
+ * @len: How many bytes are needed; not zero.
+ * @addr: Receives the address of the byte at @offset.
+ *
+ * All maps of one token share a mapping, which is writable if the token allows.
+ * A touch gives SIGBUS once the token is revoked, and from shortly after its
+ * pages are replaced or its owner exits.
+ *
+ * Return: 0, -ENOMEM, or an error as for a copy.
+ */
+int usrcache_peer_map(struct usrcache_peer *peer, const struct usrcache_token *token,
+		      size_t offset, size_t len, void **addr);
+
+/**
+ * usrcache_peer_unmap() - Undo one usrcache_peer_map()
+ * @peer: The peer that mapped it.
+ * @addr: What that call gave.
+ *
+ * Return: 0, or -EINVAL if it is not mapped.
+ */
+int usrcache_peer_unmap(struct usrcache_peer *peer, void *addr);
+
+/**
+ * usrcache_peer_destroy() - Revoke every export, remove every mapping, and free a peer
+ * @peer: The peer, which no other thread may be using. NULL does nothing.
+ *
+ * Return: 0.
+ */
+int usrcache_peer_destroy(struct usrcache_peer *peer);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
