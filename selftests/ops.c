@@ -1,0 +1,185 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "core/util.h"
+#include "ops.h"
+
+static int call_open(struct scene *scene, const void *arg)
+{
+	int flags = *(const int *)arg & (O_ACCMODE | O_NONBLOCK | O_APPEND | O_DIRECT | O_SYNC);
+	int fd = open(USRCACHE_DEVICE, flags | O_CLOEXEC);
+
+	if (fd < 0)
+		return -errno;
+	close(fd);
+	return 0;
+}
+
+struct mmap_arg {
+	uint64_t len, offset;
+	uint32_t prot, flags;
+};
+
+static void compose_mmap(struct scene *scene, struct dice *dice, void *arg)
+{
+	*(struct mmap_arg *)arg = (struct mmap_arg) { PAGE, 0, PROT_READ, MAP_SHARED };
+}
+
+static int call_mmap(struct scene *scene, const void *arg)
+{
+	const struct mmap_arg *map = arg;
+	int flags = (int)map->flags & (MAP_TYPE | MAP_POPULATE | MAP_NORESERVE | MAP_GROWSDOWN);
+	const volatile struct usrcache_page *page;
+
+	page = mmap(NULL, map->len, (int)map->prot, flags, scene->fd, (off_t)map->offset);
+	if (page == MAP_FAILED)
+		return -errno;
+	if (map->prot & PROT_READ)
+		(void)page->changes;
+	munmap((void *)page, map->len);
+	return 0;
+}
+
+struct read_arg {
+	uint64_t buffer, count;
+};
+
+static void stage_watch(struct scene *scene, struct dice *dice)
+{
+	op_run(op_of(USRCACHE_IOC_WATCH), scene, dice);
+}
+
+/* Leaves read() several watches to compare, and to report unless the memory is shared. */
+static void stage_deaths(struct scene *scene, struct dice *dice)
+{
+	struct range range = scene_range(scene, dice);
+
+	dev_watch(scene->fd, range.addr, PAGE, 0, NULL);
+	dev_watch(scene->fd, range.addr + range.len - PAGE, PAGE, 0, NULL);
+	dev_watch(scene->fd, scene->buffer + HUGE_PAGE - PAGE, PAGE, 0, NULL);
+	madvise(range.addr, range.len, MADV_DONTNEED);
+	madvise(scene->buffer + HUGE_PAGE - PAGE, PAGE, MADV_DONTNEED);
+}
+
+static void compose_read(struct scene *scene, struct dice *dice, void *arg)
+{
+	struct read_arg *request = arg;
+
+	/* Sometimes into the very memory that is being watched and changed. */
+	request->buffer = (uintptr_t)(one_in(dice, 4) ? scene_range(scene, dice).addr :
+							scene->buffer);
+	request->count = (8 - roll(dice, 8)) * sizeof(struct usrcache_death);
+}
+
+static int call_read(struct scene *scene, const void *arg)
+{
+	const struct read_arg *request = arg;
+	ssize_t bytes = read(scene->fd, (void *)(uintptr_t)request->buffer, request->count);
+
+	if (bytes < 0)
+		return -errno;
+	must(bytes && (uint64_t)bytes <= request->count && !(bytes % sizeof(struct usrcache_death)));
+	return 0;
+}
+
+static void compose_watch(struct scene *scene, struct dice *dice, void *arg)
+{
+	struct range range = scene_range(scene, dice);
+	struct usrcache_ioc_watch *watch = arg;
+
+	watch->flags = scene->read_only || one_in(dice, 2) ? 0 : USRCACHE_WATCH_WRITE;
+	watch->addr = (uintptr_t)range.addr;
+	watch->len = range.len;
+	watch->cookie = roll(dice, UINT64_MAX);
+}
+
+static void keep_watch(struct scene *scene, const void *arg)
+{
+	const struct usrcache_ioc_watch *watch = arg;
+
+	must(watch->out_id);
+	remember(&scene->watches, watch->out_id);
+}
+
+static void compose_unwatch(struct scene *scene, struct dice *dice, void *arg)
+{
+	((struct usrcache_ioc_unwatch *)arg)->id = recall(&scene->watches, dice);
+}
+
+#define IOCTL(NAME, lower) \
+	.name = #lower, .command = USRCACHE_IOC_##NAME, .size = sizeof(struct usrcache_ioc_##lower)
+
+const struct op ops[] = {
+	{
+		.name = "open", .call = call_open, .size = sizeof(uint64_t),
+		.any_mm = true,
+	}, {
+		.name = "mmap", .call = call_mmap, .size = sizeof(struct mmap_arg),
+		.compose = compose_mmap,
+		.errors = { EACCES, EOVERFLOW, EOPNOTSUPP },
+	}, {
+		.name = "read", .call = call_read, .size = sizeof(struct read_arg),
+		.stage = stage_deaths, .compose = compose_read,
+		.errors = { EAGAIN },
+	}, {
+		IOCTL(INFO, info),
+		.any_mm = true,
+	}, {
+		IOCTL(WATCH, watch),
+		.compose = compose_watch, .keep = keep_watch,
+		.errors = { EACCES, EOPNOTSUPP, EFBIG, EDQUOT, ENOSPC, EMLINK },
+	}, {
+		IOCTL(UNWATCH, unwatch),
+		.stage = stage_watch, .compose = compose_unwatch,
+		.errors = { ENOENT },
+	},
+};
+
+const unsigned int nr_ops = ARRAY_SIZE(ops);
+_Static_assert(ARRAY_SIZE(ops) <= MAX_OPS, "raise MAX_OPS");
+
+void op_compose(const struct op *op, struct scene *scene, struct dice *dice, union op_arg *arg)
+{
+	must(op->size <= sizeof(*arg));
+	*arg = (union op_arg) { .fields = {} };
+	if (op->compose)
+		op->compose(scene, dice, arg);
+	if (op->command)
+		arg->size = op->size;
+}
+
+int op_call(const struct op *op, struct scene *scene, void *arg)
+{
+	return op->command ? dev_call(scene->fd, op->command, arg) : op->call(scene, arg);
+}
+
+int op_run(const struct op *op, struct scene *scene, struct dice *dice)
+{
+	union op_arg arg;
+	int err;
+
+	op_compose(op, scene, dice, &arg);
+	err = op_call(op, scene, &arg);
+	if (!err && op->keep)
+		op->keep(scene, &arg);
+	return err;
+}
+
+/* Not EINTR, which no caller lives to see, nor EPERM, which no owner gets. */
+bool op_may_give(const struct op *op, int err)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(op->errors); i++)
+		if (err == -op->errors[i])
+			return true;
+	return !err || err == -E2BIG || err == -EINVAL || err == -EFAULT || err == -ENOMEM;
+}
+
+const struct op *op_of(unsigned long command)
+{
+	for_each_op(op)
+		if (op->command == command)
+			return op;
+	return NULL;
+}
