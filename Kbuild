@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 
 obj-m := usrcache.o
-usrcache-y := $(addprefix kmod/,account.o context.o events.o main.o pages.o stats.o watch.o)
+usrcache-y := $(addprefix kmod/,account.o context.o copy.o events.o grant.o main.o pages.o \
+	stats.o watch.o window.o)
 
 ccflags-y := -I$(src)/uapi -I$(src)/kmod -I$(obj)/kmod
 

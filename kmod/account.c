@@ -26,6 +26,10 @@ unsigned int usrcache_max_overlap = 1024;
 module_param_named(max_overlap, usrcache_max_overlap, uint, 0644);
 MODULE_PARM_DESC(max_overlap, "Watches that may cover one address (default 1024)");
 
+static unsigned int max_grants = 1 << 20;
+module_param(max_grants, uint, 0644);
+MODULE_PARM_DESC(max_grants, "Grants that one address space may have (default 1048576)");
+
 struct usrcache_account {
 	struct kref ref;
 	struct hlist_node node;		/* accounts_lock */
@@ -35,6 +39,7 @@ struct usrcache_account {
 	struct rb_root_cached ranges;	/* lock */
 	unsigned int nr_watches;	/* lock */
 	atomic_long_t nr_pages;		/* rises only under lock */
+	atomic_long_t nr_grants;
 };
 
 static DEFINE_MUTEX(accounts_lock);
@@ -72,7 +77,8 @@ static void account_release(struct kref *ref)
 	struct usrcache_account *account = container_of(ref, struct usrcache_account, ref);
 
 	hash_del(&account->node);
-	WARN_ON_ONCE(account->nr_watches || atomic_long_read(&account->nr_pages));
+	WARN_ON_ONCE(account->nr_watches || atomic_long_read(&account->nr_pages) ||
+		     atomic_long_read(&account->nr_grants));
 	kfree(account);
 }
 
@@ -167,4 +173,17 @@ void usrcache_account_uncharge_watch(struct usrcache_account *account,
 	interval_tree_remove(range, &account->ranges);
 	account->nr_watches--;
 	mutex_unlock(&account->lock);
+}
+
+int usrcache_account_charge_grant(struct usrcache_account *account)
+{
+	if (atomic_long_inc_return(&account->nr_grants) <= READ_ONCE(max_grants))
+		return 0;
+	usrcache_account_uncharge_grant(account);
+	return -ENOSPC;
+}
+
+void usrcache_account_uncharge_grant(struct usrcache_account *account)
+{
+	atomic_long_dec(&account->nr_grants);
 }

@@ -17,5 +17,7 @@ int usrcache_account_charge(struct usrcache_account *account, struct interval_tr
 void usrcache_account_uncharge_pages(struct usrcache_account *account, unsigned long nr_pages);
 void usrcache_account_uncharge_watch(struct usrcache_account *account,
 				     struct interval_tree_node *range);
+int usrcache_account_charge_grant(struct usrcache_account *account);
+void usrcache_account_uncharge_grant(struct usrcache_account *account);
 
 #endif

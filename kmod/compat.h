@@ -4,6 +4,8 @@
 #define USRCACHE_COMPAT_H
 
 #include <linux/mm.h>
+#include <linux/page_table_check.h>
+#include <linux/uio.h>
 
 #include "probes.h"
 
@@ -18,5 +20,20 @@ static inline void vm_flags_mod(struct vm_area_struct *vma, vm_flags_t set, vm_f
 #define get_user_pages_remote(mm, start, nr_pages, flags, pages, locked) \
 	get_user_pages_remote(mm, start, nr_pages, flags, pages, NULL, locked)
 #endif
+
+#ifndef ITER_DEST
+#define ITER_DEST READ
+#define ITER_SOURCE WRITE
+#endif
+
+/* It allows an anonymous page only one writable mapping, on pain of a BUG(). */
+static inline bool page_table_check_is_on(void)
+{
+#ifdef CONFIG_PAGE_TABLE_CHECK
+	return !static_branch_likely(&page_table_check_disabled);
+#else
+	return false;
+#endif
+}
 
 #endif

@@ -10,14 +10,24 @@
 #include "events.h"
 #include "watch.h"
 
+static DEFINE_XARRAY_ALLOC(contexts);
+
+/* The result lasts until rcu_read_unlock(). */
+struct usrcache_context *usrcache_context_find(u32 number)
+{
+	return xa_load(&contexts, number);
+}
+
 static void context_free(struct usrcache_context *ctx)
 {
 	mutex_lock(&ctx->mutex);
 	usrcache_watch_destroy_all(ctx);
 	mutex_unlock(&ctx->mutex);
-	/* With the notifiers gone, only the work itself can queue it again. */
+	/* With the notifiers and grants gone, only the work itself can queue it again. */
 	cancel_delayed_work_sync(&ctx->work);
 
+	xa_erase(&contexts, ctx->number);
+	xa_destroy(&ctx->grants);
 	xa_destroy(&ctx->watches);
 	free_page((unsigned long)ctx->page);
 	/* Before mmdrop(): the next mm at this address must not find the account. */
@@ -25,12 +35,18 @@ static void context_free(struct usrcache_context *ctx)
 	put_pid(ctx->owner);
 	mmdrop(ctx->mm);
 	usrcache_count(ctx, USRCACHE_OPENS, -1);
-	kfree(ctx);
+	kfree_rcu(ctx, rcu);
 }
 
 static void context_free_work(struct work_struct *work)
 {
 	context_free(container_of(work, struct usrcache_context, free_work));
+}
+
+void usrcache_context_exit(void)
+{
+	/* A failed xa_alloc() can leave an empty node behind. */
+	xa_destroy(&contexts);
 }
 
 int usrcache_open(struct inode *inode, struct file *file)
@@ -49,6 +65,10 @@ int usrcache_open(struct inode *inode, struct file *file)
 	ctx->account = usrcache_account_get(current->mm);
 	if (!ctx->account)
 		goto err_page;
+	/* All that a token can reach from here is the grants. */
+	xa_init_flags(&ctx->grants, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
+	if (xa_alloc(&contexts, &ctx->number, ctx, xa_limit_32b, GFP_KERNEL))
+		goto err_account;
 
 	ctx->mm = current->mm;
 	mmgrab(ctx->mm);
@@ -67,6 +87,8 @@ int usrcache_open(struct inode *inode, struct file *file)
 	file->private_data = ctx;
 	return stream_open(inode, file);
 
+err_account:
+	usrcache_account_put(ctx->account);
 err_page:
 	free_page((unsigned long)ctx->page);
 err_free:

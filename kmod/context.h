@@ -14,7 +14,7 @@
 #include "stats.h"
 
 /*
- * One open of the device. It owns its watches.
+ * One open of the device. It owns its watches and their grants.
  *
  * Lock order: mutex, the mmap lock, whatever a notifier's caller holds, lock.
  * The mutex is held while waiting for the address space, so only the owner's
@@ -28,10 +28,13 @@ struct usrcache_context {
 	struct delayed_work work;		/* settles watches for a quiet owner */
 	struct work_struct free_work;
 	wait_queue_head_t readers;
+	u32 number;				/* by which tokens find it, under RCU */
+	struct rcu_head rcu;
 
-	struct mutex mutex;	/* to publish, compare, unpin or unlink a watch */
+	struct mutex mutex;	/* to publish, compare, unpin or unlink a watch or grant */
 	struct xarray watches;	/* by the low half of their id */
 	atomic_t serial;	/* the high half */
+	struct xarray grants;	/* read under RCU too */
 
 	spinlock_t lock;			/* all that the notifier takes */
 	struct usrcache_page *page;		/* lock */
@@ -56,6 +59,9 @@ static inline bool usrcache_is_owner(const struct usrcache_context *ctx)
 }
 
 int usrcache_respond(const struct usrcache_call *call);
+
+struct usrcache_context *usrcache_context_find(u32 number);
+void usrcache_context_exit(void);
 
 int usrcache_open(struct inode *inode, struct file *file);
 int usrcache_release(struct inode *inode, struct file *file);

@@ -20,6 +20,7 @@
 #include <linux/uaccess.h>
 
 #include "events.h"
+#include "grant.h"
 #include "trace.h"
 
 /* Long enough for a busy owner to get there first, and spare us the wake-up. */
@@ -28,6 +29,12 @@
 static void schedule_settle(struct usrcache_context *ctx)
 {
 	queue_delayed_work(usrcache_wq, &ctx->work, WORK_DELAY);
+}
+
+/* For a peer that waits to hear about a suspect. */
+void usrcache_settle_now(struct usrcache_context *ctx)
+{
+	mod_delayed_work(usrcache_wq, &ctx->work, 0);
 }
 
 static void enqueue(struct usrcache_watch *watch)
@@ -47,7 +54,7 @@ static void enqueue(struct usrcache_watch *watch)
 
 static void mark_dead(struct usrcache_watch *watch, enum usrcache_cause cause)
 {
-	watch->state = USRCACHE_WATCH_DEAD;
+	WRITE_ONCE(watch->state, USRCACHE_WATCH_DEAD);
 	watch->cause = cause;
 	enqueue(watch);
 }
@@ -60,7 +67,7 @@ static void mark_suspect(struct usrcache_watch *watch, unsigned long start, unsi
 	}
 	watch->suspect_start = max(start & PAGE_MASK, watch->pages.start);
 	watch->suspect_end = PAGE_ALIGN(min(end, usrcache_pages_end(&watch->pages)));
-	watch->state = USRCACHE_WATCH_SUSPECT;
+	WRITE_ONCE(watch->state, USRCACHE_WATCH_SUSPECT);
 	enqueue(watch);
 }
 
@@ -107,6 +114,7 @@ static bool watch_invalidate(struct mmu_interval_notifier *notifier,
 	mmu_interval_set_seq(notifier, seq);
 	if (watch->state != USRCACHE_WATCH_DEAD && !is_harmless(watch, range->event)) {
 		trace_usrcache_event(watch, range);
+		WRITE_ONCE(watch->suspicions, watch->suspicions + 1);
 		if (is_fatal(watch, range->event))
 			mark_dead(watch, USRCACHE_CAUSE_UNMAPPED);
 		else
@@ -144,20 +152,27 @@ void usrcache_events_withdraw(struct usrcache_watch *watch)
 }
 
 /* Called with ctx->lock, which it drops meanwhile. */
-static enum usrcache_verdict compare(struct usrcache_watch *watch, bool may_wait)
+static enum usrcache_verdict compare(struct usrcache_watch *watch, bool is_owner)
 {
 	unsigned long start = watch->suspect_start, end = watch->suspect_end;
+	enum usrcache_asker asker = is_owner ? USRCACHE_FOR_OWNER :
+		list_empty(&watch->grants) ? USRCACHE_FOR_NOBODY : USRCACHE_FOR_PEERS;
+	unsigned long suspicions = watch->suspicions;
 	struct usrcache_context *ctx = watch->ctx;
 	enum usrcache_verdict verdict;
 
-	watch->state = USRCACHE_WATCH_COMPARING;
+	WRITE_ONCE(watch->state, USRCACHE_WATCH_COMPARING);
 	list_del_init(&watch->queue);
 	spin_unlock(&ctx->lock);
 
 	/* Wait for those events to end, or we would say "same" just before the pages go. */
 	mmu_interval_read_begin(&watch->notifier);
-	verdict = usrcache_pages_compare(&watch->pages, ctx->mm, start, end, may_wait);
+	verdict = usrcache_pages_compare(&watch->pages, ctx->mm, start, end, asker);
 	trace_usrcache_compare(watch, verdict);
+	if (verdict == USRCACHE_SAME) {
+		WRITE_ONCE(watch->cleared, suspicions);
+		usrcache_grants_wake(watch);
+	}
 
 	spin_lock(&ctx->lock);
 	if (watch->state == USRCACHE_WATCH_DEAD)
@@ -167,12 +182,12 @@ static enum usrcache_verdict compare(struct usrcache_watch *watch, bool may_wait
 	else if (verdict != USRCACHE_SAME)
 		mark_suspect(watch, start, end);
 	else if (watch->state == USRCACHE_WATCH_COMPARING)
-		watch->state = USRCACHE_WATCH_ALIVE;
+		WRITE_ONCE(watch->state, USRCACHE_WATCH_ALIVE);
 	return verdict;
 }
 
 /* Returns false if it is worth trying again later. The mm must have a user. */
-static bool compare_suspects(struct usrcache_context *ctx, bool may_wait)
+static bool compare_suspects(struct usrcache_context *ctx, bool is_owner)
 {
 	bool done = true;
 	LIST_HEAD(batch);
@@ -183,7 +198,7 @@ static bool compare_suspects(struct usrcache_context *ctx, bool may_wait)
 	list_splice_init(&ctx->suspects, &batch);
 	while (done && !list_empty(&batch))
 		done = compare(list_first_entry(&batch, struct usrcache_watch, queue),
-			       may_wait) != USRCACHE_BUSY && !fatal_signal_pending(current);
+			       is_owner) != USRCACHE_BUSY && !fatal_signal_pending(current);
 	list_splice(&batch, &ctx->suspects);
 	spin_unlock(&ctx->lock);
 	return done;
@@ -208,6 +223,7 @@ static void unpin_dying(struct usrcache_context *ctx)
 
 	while (!fatal_signal_pending(current) && (watch = first_of(ctx, &ctx->dying))) {
 		trace_usrcache_death(watch);
+		usrcache_grants_end(watch);
 		usrcache_watch_unpin(watch);
 		usrcache_count(ctx, USRCACHE_INVALIDATIONS, 1);
 
@@ -219,9 +235,9 @@ static void unpin_dying(struct usrcache_context *ctx)
 }
 
 /*
- * Workers are shared by all users, so this waits neither for a lock that the
- * owner can hold for ever, nor for a page fault. A suspect that needs one is
- * left for read().
+ * Workers are shared by all users, so this waits for nothing that the owner
+ * can make last for ever. A suspect that needs a page fault is left for read(),
+ * unless peers depend on the answer.
  */
 void usrcache_settle_work(struct work_struct *work)
 {

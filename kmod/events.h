@@ -10,6 +10,7 @@ extern const struct mmu_interval_notifier_ops usrcache_notifier_ops;
 
 void usrcache_events_publish(struct usrcache_watch *watch);
 void usrcache_events_withdraw(struct usrcache_watch *watch);
+void usrcache_settle_now(struct usrcache_context *ctx);
 void usrcache_settle_work(struct work_struct *work);
 
 ssize_t usrcache_read(struct file *file, char __user *buf, size_t count, loff_t *pos);

@@ -8,7 +8,9 @@
 #include "account.h"
 #include "context.h"
 #include "events.h"
+#include "grant.h"
 #include "watch.h"
+#include "window.h"
 
 struct workqueue_struct *usrcache_wq;
 
@@ -26,7 +28,7 @@ static int ioctl_info(const struct usrcache_call *call)
 	arg->out_version = USRCACHE_INTERFACE_VERSION;
 	arg->out_max_watches = READ_ONCE(usrcache_max_watches);
 	arg->out_max_overlap = READ_ONCE(usrcache_max_overlap);
-	arg->out_features = 0;
+	arg->out_rights = usrcache_rights_offered();
 	return usrcache_respond(call);
 }
 
@@ -34,6 +36,10 @@ union ioctl_arg {
 	struct usrcache_ioc_info info;
 	struct usrcache_ioc_watch watch;
 	struct usrcache_ioc_unwatch unwatch;
+	struct usrcache_ioc_grant grant;
+	struct usrcache_ioc_revoke revoke;
+	struct usrcache_ioc_copy copy;
+	struct usrcache_ioc_map map;
 };
 
 struct ioctl_op {
@@ -52,9 +58,13 @@ struct ioctl_op {
 	}
 
 static const struct ioctl_op ioctl_ops[] = {
-	IOCTL_OP(USRCACHE_IOC_INFO, info, out_features, ioctl_info, .any_mm = true),
+	IOCTL_OP(USRCACHE_IOC_INFO, info, out_rights, ioctl_info, .any_mm = true),
 	IOCTL_OP(USRCACHE_IOC_WATCH, watch, out_id, usrcache_ioctl_watch),
 	IOCTL_OP(USRCACHE_IOC_UNWATCH, unwatch, id, usrcache_ioctl_unwatch),
+	IOCTL_OP(USRCACHE_IOC_GRANT, grant, out_token, usrcache_ioctl_grant),
+	IOCTL_OP(USRCACHE_IOC_REVOKE, revoke, token, usrcache_ioctl_revoke),
+	IOCTL_OP(USRCACHE_IOC_COPY, copy, len, usrcache_ioctl_copy),
+	IOCTL_OP(USRCACHE_IOC_MAP, map, out_len, usrcache_ioctl_map),
 };
 
 static long usrcache_ioctl(struct file *file, unsigned int cmd, unsigned long user)
@@ -137,6 +147,7 @@ static void __exit usrcache_exit(void)
 	misc_deregister(&usrcache_device);
 	/* This waits for contexts whose release was left to a worker. */
 	destroy_workqueue(usrcache_wq);
+	usrcache_context_exit();
 	usrcache_watch_exit();
 }
 module_exit(usrcache_exit);

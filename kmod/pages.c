@@ -185,7 +185,8 @@ static enum usrcache_verdict look(struct mm_struct *mm, unsigned long addr,
 }
 
 static enum usrcache_verdict compare_batch(struct vm_area_struct *vma, unsigned long addr,
-					   struct page *const *pinned, long *nr, bool may_wait)
+					   struct page *const *pinned, long *nr,
+					   enum usrcache_asker asker)
 {
 	struct folio *folio = page_folio(*pinned);
 	enum usrcache_verdict verdict = USRCACHE_ABSENT;
@@ -204,8 +205,12 @@ static enum usrcache_verdict compare_batch(struct vm_area_struct *vma, unsigned 
 	/* Reclaim and migration leave a pinned anonymous page mapped. */
 	if (folio_test_anon(folio) || !READ_ONCE(folio->mapping))
 		return USRCACHE_DIFFERENT;
-	if (!may_wait)
+	if (asker == USRCACHE_FOR_NOBODY)
 		return USRCACHE_ABSENT;
+	/* Behind FUSE is a process, which need never answer. */
+	if (asker == USRCACHE_FOR_PEERS &&
+	    (!vma->vm_file || file_inode(vma->vm_file)->i_sb->s_iflags & SB_I_UNTRUSTED_MOUNTER))
+		return USRCACHE_DIFFERENT;
 
 	/* Still in its file. Map it again: eviction tells only those who map it. */
 	*nr = 1;
@@ -214,13 +219,10 @@ static enum usrcache_verdict compare_batch(struct vm_area_struct *vma, unsigned 
 	       USRCACHE_DIFFERENT : verdict;
 }
 
-/*
- * Compares the pins of [@addr, @end) with what @mm, which must have a user,
- * maps there now. With @may_wait, only a fatal signal leaves it undecided.
- */
+/* Compares the pins of [@addr, @end) with what @mm, which must have a user, maps there now. */
 enum usrcache_verdict usrcache_pages_compare(const struct usrcache_pages *pages,
 					     struct mm_struct *mm, unsigned long addr,
-					     unsigned long end, bool may_wait)
+					     unsigned long end, enum usrcache_asker asker)
 {
 	enum usrcache_verdict verdict = USRCACHE_SAME;
 
@@ -229,13 +231,13 @@ enum usrcache_verdict usrcache_pages_compare(const struct usrcache_pages *pages,
 		struct vm_area_struct *vma;
 		long nr = 0;
 
-		if (may_wait ? mmap_read_lock_killable(mm) : !mmap_read_trylock(mm))
+		if (asker == USRCACHE_FOR_OWNER ? mmap_read_lock_killable(mm) : !mmap_read_trylock(mm))
 			return USRCACHE_BUSY;
 		vma = vma_lookup(mm, addr);
 		if (vma) {
 			nr = min_t(unsigned long, (min(end, vma->vm_end) - addr) >> PAGE_SHIFT,
 				   COMPARE_BATCH);
-			verdict = compare_batch(vma, addr, pinned, &nr, may_wait);
+			verdict = compare_batch(vma, addr, pinned, &nr, asker);
 		} else {
 			verdict = USRCACHE_DIFFERENT;
 		}

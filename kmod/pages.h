@@ -20,6 +20,13 @@ enum usrcache_verdict {
 	USRCACHE_ABSENT,	/* no answer without a page fault */
 };
 
+/* Who wants a comparison, and so how long it may take. */
+enum usrcache_asker {
+	USRCACHE_FOR_NOBODY,	/* a worker: no waiting, no page faults */
+	USRCACHE_FOR_PEERS,	/* a worker: only page faults that no user can stall */
+	USRCACHE_FOR_OWNER,	/* its own task: only a fatal signal leaves it undecided */
+};
+
 static inline unsigned long usrcache_pages_end(const struct usrcache_pages *pages)
 {
 	return pages->start + (pages->nr << PAGE_SHIFT);
@@ -29,6 +36,6 @@ int usrcache_pages_pin(struct usrcache_pages *pages);
 void usrcache_pages_unpin(struct usrcache_pages *pages);
 enum usrcache_verdict usrcache_pages_compare(const struct usrcache_pages *pages,
 					     struct mm_struct *mm, unsigned long addr,
-					     unsigned long end, bool may_wait);
+					     unsigned long end, enum usrcache_asker asker);
 
 #endif

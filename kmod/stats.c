@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* What an admin can see: totals in sysfs, each open's share in fdinfo, tracepoints. */
 #include <linux/device.h>
+#include <linux/percpu.h>
 #include <linux/pid.h>
 #include <linux/proc_fs.h>
 
@@ -9,12 +10,13 @@
 #define CREATE_TRACE_POINTS
 #include "trace.h"
 
-static struct usrcache_counts totals;
+/* Every message of every rank on the node moves one of these. */
+static DEFINE_PER_CPU(s64, totals[USRCACHE_NR_COUNTERS]);
 
 void usrcache_count(struct usrcache_context *ctx, enum usrcache_counter counter, s64 delta)
 {
 	atomic64_add(delta, &ctx->counts.of[counter]);
-	atomic64_add(delta, &totals.of[counter]);
+	this_cpu_add(totals[counter], delta);
 }
 
 static ssize_t total_show(struct device *dev, struct device_attribute *attr, char *buf);
@@ -26,11 +28,20 @@ static struct device_attribute total_attrs[USRCACHE_NR_COUNTERS] = {
 	[USRCACHE_WATCHES] = TOTAL(watches),
 	[USRCACHE_PINNED_BYTES] = TOTAL(pinned_bytes),
 	[USRCACHE_INVALIDATIONS] = TOTAL(invalidations),
+	[USRCACHE_GRANTS] = TOTAL(grants),
+	[USRCACHE_PEER_READ_BYTES] = TOTAL(peer_read_bytes),
+	[USRCACHE_PEER_WRITTEN_BYTES] = TOTAL(peer_written_bytes),
 };
 
 static ssize_t total_show(struct device *dev, struct device_attribute *attr, char *buf)
 {
-	return sysfs_emit(buf, "%lld\n", atomic64_read(&totals.of[attr - total_attrs]));
+	s64 total = 0;
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		total += READ_ONCE(per_cpu(totals[attr - total_attrs], cpu));
+	/* We may have seen a fall on one processor, and missed the rise on another. */
+	return sysfs_emit(buf, "%lld\n", max_t(s64, total, 0));
 }
 
 static struct attribute *attrs[] = {
@@ -38,6 +49,9 @@ static struct attribute *attrs[] = {
 	&total_attrs[USRCACHE_WATCHES].attr,
 	&total_attrs[USRCACHE_PINNED_BYTES].attr,
 	&total_attrs[USRCACHE_INVALIDATIONS].attr,
+	&total_attrs[USRCACHE_GRANTS].attr,
+	&total_attrs[USRCACHE_PEER_READ_BYTES].attr,
+	&total_attrs[USRCACHE_PEER_WRITTEN_BYTES].attr,
 	NULL,
 };
 

@@ -10,6 +10,7 @@
 
 #include "account.h"
 #include "events.h"
+#include "grant.h"
 #include "trace.h"
 #include "watch.h"
 
@@ -26,6 +27,16 @@ void usrcache_watch_exit(void)
 	kmem_cache_destroy(watch_cache);
 }
 
+struct usrcache_watch *usrcache_watch_find(struct usrcache_context *ctx, u64 id)
+{
+	struct usrcache_watch *watch = xa_load(&ctx->watches, lower_32_bits(id));
+
+	lockdep_assert_held(&ctx->mutex);
+
+	return watch && watch->id == id ? watch : NULL;
+}
+
+/* Its grants must have ended. */
 void usrcache_watch_unpin(struct usrcache_watch *watch)
 {
 	struct usrcache_context *ctx = watch->ctx;
@@ -65,6 +76,7 @@ static struct usrcache_watch *watch_create(struct usrcache_context *ctx,
 	watch->pages.write = arg->flags & USRCACHE_WATCH_WRITE;
 	watch->charged.start = arg->addr;
 	watch->charged.last = arg->addr + arg->len - 1;
+	INIT_LIST_HEAD(&watch->grants);
 	INIT_LIST_HEAD(&watch->queue);
 
 	err = usrcache_account_charge(ctx->account, &watch->charged);
@@ -157,6 +169,7 @@ static void watch_unlink(struct usrcache_watch *watch)
 	lockdep_assert_held(&watch->ctx->mutex);
 
 	trace_usrcache_unwatch(watch);
+	usrcache_grants_end(watch);
 	xa_erase(&watch->ctx->watches, lower_32_bits(watch->id));
 	usrcache_events_withdraw(watch);
 }
@@ -171,8 +184,8 @@ int usrcache_ioctl_unwatch(const struct usrcache_call *call)
 		return -EINVAL;
 	if (mutex_lock_killable(&ctx->mutex))
 		return -EINTR;
-	watch = xa_load(&ctx->watches, lower_32_bits(arg->id));
-	if (!watch || watch->id != arg->id) {
+	watch = usrcache_watch_find(ctx, arg->id);
+	if (!watch) {
 		mutex_unlock(&ctx->mutex);
 		return -ENOENT;
 	}

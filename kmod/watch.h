@@ -22,11 +22,14 @@ struct usrcache_watch {
 	struct usrcache_context *ctx;
 	u64 id;
 	u64 cookie;
+	struct list_head grants;		/* ctx->mutex */
+	unsigned long cleared;			/* ctx->mutex: suspicions proved idle */
 
-	/* ctx->lock */
+	/* ctx->lock. Peers read the state, suspicions and cleared with no lock of ours. */
 	struct list_head queue;		/* its own node, so that queueing cannot fail */
 	unsigned long suspect_start;
 	unsigned long suspect_end;
+	unsigned long suspicions;	/* events that made it a suspect */
 	enum usrcache_watch_state state;
 	enum usrcache_cause cause;
 	bool published;			/* until then it is never queued */
@@ -38,6 +41,7 @@ void usrcache_watch_exit(void);
 int usrcache_ioctl_watch(const struct usrcache_call *call);
 int usrcache_ioctl_unwatch(const struct usrcache_call *call);
 
+struct usrcache_watch *usrcache_watch_find(struct usrcache_context *ctx, u64 id);
 void usrcache_watch_unpin(struct usrcache_watch *watch);
 void usrcache_watch_destroy(struct usrcache_watch *watch);
 void usrcache_watch_destroy_all(struct usrcache_context *ctx);

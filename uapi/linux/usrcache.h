@@ -23,6 +23,9 @@
  * poll() reports POLLIN when there is a death, or a change that read() has yet
  * to decide about.
  *
+ * A grant opens bytes within a watch to whoever shows its token through an open
+ * of their own. It ends when it is revoked, or when its watch dies or is removed.
+ *
  * Every ioctl takes a struct that begins with its size. A struct may be longer
  * than the module's if the rest is zero. These errors are common to all calls:
  *
@@ -47,9 +50,12 @@
  * @changes: Advances when a watch dies or may have died, before the page
  *           tables change. Load it, then read() until the count is short: while
  *           it keeps the value loaded, every unreported watch is alive.
+ * @revocations: Takes a new value when a grant that was mapped through this
+ *               open ends.
  */
 struct usrcache_page {
 	__aligned_u64 changes;
+	__aligned_u64 revocations;
 };
 
 /**
@@ -84,7 +90,7 @@ struct usrcache_death {
  * @out_version: The module's USRCACHE_INTERFACE_VERSION.
  * @out_max_watches: How many watches one address space may have.
  * @out_max_overlap: How many of them may cover one address.
- * @out_features: No bit is defined yet.
+ * @out_rights: The &enum usrcache_grant_rights that a grant may have at present.
  *
  * Any address space may ask.
  */
@@ -94,7 +100,7 @@ struct usrcache_ioc_info {
 	__u32 out_version;
 	__u32 out_max_watches;
 	__u32 out_max_overlap;
-	__u32 out_features;
+	__u32 out_rights;
 };
 
 #define USRCACHE_IOC_INFO _IO(USRCACHE_IOC_TYPE, 0)
@@ -154,5 +160,137 @@ struct usrcache_ioc_unwatch {
 };
 
 #define USRCACHE_IOC_UNWATCH _IO(USRCACHE_IOC_TYPE, 2)
+
+/**
+ * enum usrcache_grant_rights - What a grant allows
+ * @USRCACHE_GRANT_READ: USRCACHE_IOC_COPY from it.
+ * @USRCACHE_GRANT_WRITE: USRCACHE_IOC_COPY to it. Needs USRCACHE_WATCH_WRITE.
+ * @USRCACHE_GRANT_MAP: USRCACHE_IOC_MAP. Needs READ, and whole pages.
+ * @USRCACHE_GRANT_ANY_USER: The caller's effective uid need not be the owner's.
+ */
+enum usrcache_grant_rights {
+	USRCACHE_GRANT_READ = 1 << 0,
+	USRCACHE_GRANT_WRITE = 1 << 1,
+	USRCACHE_GRANT_MAP = 1 << 2,
+	USRCACHE_GRANT_ANY_USER = 1 << 3,
+};
+
+/**
+ * struct usrcache_grant_token - The key to a grant; it never grows
+ * @tag: The owner's to choose. Like all the rest, it must match.
+ * @context: Finds the owner's open.
+ * @grant: Finds the grant there.
+ * @secret: Random.
+ *
+ * These errors are common to the calls that use a token:
+ *
+ *  - ESTALE: The grant has ended, or never was.
+ *  - EACCES: It lacks the right, or belongs to another user.
+ *  - EOPNOTSUPP: The admin has since turned the right off.
+ */
+struct usrcache_grant_token {
+	__aligned_u64 tag;
+	__u32 context;
+	__u32 grant;
+	__aligned_u64 secret[2];
+};
+
+/**
+ * struct usrcache_ioc_grant - ioctl(USRCACHE_IOC_GRANT)
+ * @size: sizeof(struct usrcache_ioc_grant)
+ * @rights: A combination of &enum usrcache_grant_rights, with READ or WRITE.
+ * @id: The watch.
+ * @addr: The first byte.
+ * @len: How many bytes, not zero.
+ * @tag: For the token.
+ * @out_token: The token.
+ *
+ *  - ESTALE: There is no such watch, or it is dead.
+ *  - ERANGE: The bytes are not all within it.
+ *  - EACCES: WRITE was asked of a watch made for reading.
+ *  - EOPNOTSUPP: A right is not among those of USRCACHE_IOC_INFO.
+ *  - ENOSPC: The address space has max_grants grants.
+ */
+struct usrcache_ioc_grant {
+	__u32 size;
+	__u32 rights;
+	__aligned_u64 id;
+	__aligned_u64 addr;
+	__aligned_u64 len;
+	__aligned_u64 tag;
+	struct usrcache_grant_token out_token;
+};
+
+#define USRCACHE_IOC_GRANT _IO(USRCACHE_IOC_TYPE, 3)
+
+/**
+ * struct usrcache_ioc_revoke - ioctl(USRCACHE_IOC_REVOKE)
+ * @size: sizeof(struct usrcache_ioc_revoke)
+ * @flags: Must be zero.
+ * @token: Of a grant made through this open.
+ *
+ * On return, also with ESTALE, no copy is in flight and nothing maps the grant.
+ */
+struct usrcache_ioc_revoke {
+	__u32 size;
+	__u32 flags;
+	struct usrcache_grant_token token;
+};
+
+#define USRCACHE_IOC_REVOKE _IO(USRCACHE_IOC_TYPE, 4)
+
+/**
+ * enum usrcache_copy_flags - Flags of &struct usrcache_ioc_copy
+ * @USRCACHE_COPY_WRITE: Copy to the grant. Otherwise, from it.
+ */
+enum usrcache_copy_flags {
+	USRCACHE_COPY_WRITE = 1 << 0,
+};
+
+/**
+ * struct usrcache_ioc_copy - ioctl(USRCACHE_IOC_COPY)
+ * @size: sizeof(struct usrcache_ioc_copy)
+ * @flags: A combination of &enum usrcache_copy_flags.
+ * @token: The grant.
+ * @offset: From its first byte.
+ * @addr: The caller's buffer.
+ * @len: How many bytes. Zero just checks the token.
+ *
+ * Success means that the owner mapped these pages from start to finish. After
+ * an error the destination may be partly written.
+ *
+ *  - ERANGE: The bytes are not all within the grant.
+ */
+struct usrcache_ioc_copy {
+	__u32 size;
+	__u32 flags;
+	struct usrcache_grant_token token;
+	__aligned_u64 offset;
+	__aligned_u64 addr;
+	__aligned_u64 len;
+};
+
+#define USRCACHE_IOC_COPY _IO(USRCACHE_IOC_TYPE, 5)
+
+/**
+ * struct usrcache_ioc_map - ioctl(USRCACHE_IOC_MAP)
+ * @size: sizeof(struct usrcache_ioc_map)
+ * @flags: Must be zero.
+ * @token: The grant.
+ * @out_addr: Where all of it is now mapped, writable if it has WRITE.
+ * @out_len: Its length, for munmap().
+ *
+ * Once the grant has ended, a touch gives SIGBUS. The mapping cannot be pinned,
+ * and a forked child does not inherit it. Other errors are those of mmap().
+ */
+struct usrcache_ioc_map {
+	__u32 size;
+	__u32 flags;
+	struct usrcache_grant_token token;
+	__aligned_u64 out_addr;
+	__aligned_u64 out_len;
+};
+
+#define USRCACHE_IOC_MAP _IO(USRCACHE_IOC_TYPE, 6)
 
 #endif

@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Copying between a grant and the caller's buffer.
+ *
+ * Each chunk is copied under the grant's lock with page faults disabled, which
+ * bounds how long a revoke can wait. The caller's faults are taken outside it.
+ */
+#include <linux/highmem.h>
+#include <linux/nospec.h>
+#include <linux/pagemap.h>
+#include <linux/sched/signal.h>
+#include <linux/sizes.h>
+#include <linux/uaccess.h>
+#include <linux/uio.h>
+
+#include "compat.h"
+#include "grant.h"
+
+/* About as long as one may keep preemption off: some tens of microseconds. */
+#define CHUNK SZ_128K
+
+struct transfer {
+	unsigned long offset;	/* from the start of the watch */
+	char __user *buf;
+	unsigned long left;
+	bool write;
+	bool confirmed;		/* the watch was known to be good when we began */
+};
+
+/* Returns false if it stopped at a page of the buffer that needs faulting in. */
+static bool copy_pages(struct transfer *t, struct page *const *pinned)
+{
+	size_t todo = min_t(unsigned long, t->left, CHUNK), offset = offset_in_page(t->offset);
+	size_t len, done;
+	struct iov_iter iter;
+
+	iov_iter_ubuf(&iter, t->write ? ITER_SOURCE : ITER_DEST, t->buf, todo);
+	pinned += t->offset >> PAGE_SHIFT;
+	pagefault_disable();
+	do {
+		len = min_t(size_t, iov_iter_count(&iter), PAGE_SIZE - offset);
+		if (t->write) {
+			done = copy_page_from_iter(*pinned, offset, len, &iter);
+			flush_dcache_page(*pinned);
+		} else {
+			done = copy_page_to_iter(*pinned, offset, len, &iter);
+		}
+		pinned++;
+		offset = 0;
+	} while (done == len && iov_iter_count(&iter));
+	pagefault_enable();
+
+	done = todo - iov_iter_count(&iter);
+	t->offset += done;
+	t->buf += done;
+	t->left -= done;
+	return done == todo;
+}
+
+/* Not fault_in_iov_iter_writeable(), which would not grow the stack. */
+static int fault_in(const struct transfer *t)
+{
+	unsigned long len = min_t(unsigned long, t->left, CHUNK);
+
+	return len == (t->write ? fault_in_readable(t->buf, len) :
+				  fault_in_writeable(t->buf, len)) ? -EFAULT : 0;
+}
+
+static int copy_chunk(struct usrcache_grant *grant, struct transfer *t)
+{
+	bool in_doubt = false, faulted = false;
+	struct usrcache_watch *watch;
+
+	read_lock(&grant->lock);
+	watch = usrcache_grant_watch(grant);
+	if (watch && !t->confirmed)
+		in_doubt = usrcache_watch_in_doubt(watch);
+	if (watch && !in_doubt) {
+		faulted = !copy_pages(t, watch->pages.pinned);
+		/* The bytes before the count: the notifier runs before the pages go. */
+		smp_rmb();
+		in_doubt = !t->left && usrcache_watch_in_doubt(watch);
+	}
+	read_unlock(&grant->lock);
+	t->confirmed = true;
+
+	if (!watch)
+		return -ESTALE;
+	if (in_doubt)
+		return usrcache_grant_confirm(grant);
+	return faulted ? fault_in(t) : 0;
+}
+
+static int copy(struct usrcache_grant *grant, const struct usrcache_ioc_copy *arg)
+{
+	struct transfer t = {
+		.offset = grant->offset + arg->offset,
+		.buf = u64_to_user_ptr(arg->addr),
+		.left = arg->len,
+		.write = arg->flags & USRCACHE_COPY_WRITE,
+	};
+	int err;
+
+	if (arg->offset > grant->len || arg->len > grant->len - arg->offset)
+		return -ERANGE;
+	if (!t.left)
+		return usrcache_grant_confirm(grant);
+	if (!access_ok(t.buf, t.left))
+		return -EFAULT;
+	/* Both ends of the copy were the caller's to choose. */
+	barrier_nospec();
+
+	while (!(err = copy_chunk(grant, &t)) && t.left) {
+		if (fatal_signal_pending(current))
+			return -EINTR;
+		cond_resched();
+	}
+	return err;
+}
+
+int usrcache_ioctl_copy(const struct usrcache_call *call)
+{
+	const struct usrcache_ioc_copy *arg = call->arg;
+	bool write = arg->flags & USRCACHE_COPY_WRITE;
+	struct usrcache_grant *grant;
+	int err;
+
+	if (arg->flags & ~USRCACHE_COPY_WRITE)
+		return -EINVAL;
+	grant = usrcache_grant_get(&arg->token, write ? USRCACHE_GRANT_WRITE : USRCACHE_GRANT_READ);
+	if (IS_ERR(grant))
+		return PTR_ERR(grant);
+	err = copy(grant, arg);
+	usrcache_grant_put(grant);
+	if (!err)
+		usrcache_count(call->ctx, write ? USRCACHE_PEER_WRITTEN_BYTES :
+						  USRCACHE_PEER_READ_BYTES, arg->len);
+	return err;
+}

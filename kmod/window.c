@@ -1,0 +1,203 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A window is a peer's mapping of a grant.
+ *
+ * It maps raw page frames, so it holds no reference and cannot be pinned: the
+ * owner's pin is what keeps the pages. Entries are made only by the fault
+ * handler, and are all taken away before the grant lets go of its watch.
+ *
+ * Each window has a file that never gets a descriptor. All the windows of one
+ * grant share an address_space, of which only the tree of mappings is used.
+ */
+#include <linux/anon_inodes.h>
+#include <linux/file.h>
+#include <linux/mman.h>
+#include <linux/module.h>
+#include <linux/slab.h>
+
+#include "compat.h"
+#include "grant.h"
+#include "window.h"
+
+struct usrcache_windows {
+	struct address_space mapping;
+	/* Faults share it from looking at the grant until their entry is in. */
+	struct rw_semaphore lock;
+	struct list_head list;		/* lock */
+};
+
+struct window {
+	struct usrcache_grant *grant;
+	struct usrcache_page *page;	/* the peer's; we hold a reference */
+	struct list_head node;
+};
+
+struct usrcache_windows *usrcache_windows_alloc(void)
+{
+	struct usrcache_windows *windows = kmalloc(sizeof(*windows), GFP_KERNEL_ACCOUNT);
+
+	if (!windows)
+		return NULL;
+	address_space_init_once(&windows->mapping);
+	windows->mapping.a_ops = &empty_aops;
+	init_rwsem(&windows->lock);
+	INIT_LIST_HEAD(&windows->list);
+	return windows;
+}
+
+/* The grant has just ended, so no fault that starts from now on makes an entry. */
+void usrcache_windows_close(struct usrcache_windows *windows)
+{
+	/* Never the same twice, so owners need no lock in common to write one page. */
+	static atomic64_t revocations;
+	struct window *window;
+
+	down_write(&windows->lock);
+	list_for_each_entry(window, &windows->list, node) {
+		WRITE_ONCE(window->page->revocations, atomic64_inc_return(&revocations));
+		cond_resched();
+	}
+	up_write(&windows->lock);
+	unmap_mapping_range(&windows->mapping, 0, 0, 1);
+}
+
+static int leave_pte(pte_t *pte, unsigned long addr, void *data)
+{
+	return 0;
+}
+
+/* A suspect's pages are mapped all the same: comparing would nest two mmap locks. */
+static vm_fault_t window_fault(struct vm_fault *vmf)
+{
+	const struct window *window = vmf->vma->vm_file->private_data;
+	struct usrcache_grant *grant = window->grant;
+	struct usrcache_watch *watch;
+	vm_fault_t ret = VM_FAULT_SIGBUS;
+	struct page *page = NULL;
+
+	if (vmf->pgoff >= grant->len >> PAGE_SHIFT)
+		return VM_FAULT_SIGBUS;
+	/* Allocate the page tables now, so that the owner never waits for our reclaim. */
+	if (apply_to_page_range(vmf->vma->vm_mm, vmf->address, PAGE_SIZE, leave_pte, NULL))
+		return VM_FAULT_OOM;
+
+	down_read(&grant->windows->lock);
+	read_lock(&grant->lock);
+	watch = usrcache_grant_watch(grant);
+	if (watch)
+		page = watch->pages.pinned[(grant->offset >> PAGE_SHIFT) + vmf->pgoff];
+	read_unlock(&grant->lock);
+	if (page)
+		ret = vmf_insert_pfn(vmf->vma, vmf->address, page_to_pfn(page));
+	up_read(&grant->windows->lock);
+	return ret;
+}
+
+static const struct vm_operations_struct window_vm_ops = {
+	.fault = window_fault,
+};
+
+/* Reached by remap_file_pages() too, with any offset. */
+static int window_mmap(struct file *file, struct vm_area_struct *vma)
+{
+	/* A private mapping of page frames would hit a BUG_ON(). */
+	if (!(vma->vm_flags & VM_MAYSHARE))
+		return -EINVAL;
+
+	vm_flags_mod(vma, VM_PFNMAP | VM_IO | VM_DONTCOPY | VM_DONTEXPAND | VM_DONTDUMP,
+		     VM_EXEC | VM_MAYEXEC | (file->f_mode & FMODE_WRITE ? 0 : VM_MAYWRITE));
+	vma->vm_page_prot = vm_get_page_prot(vma->vm_flags);
+	vma->vm_ops = &window_vm_ops;
+	return 0;
+}
+
+static int window_release(struct inode *inode, struct file *file)
+{
+	struct window *window = file->private_data;
+	struct usrcache_windows *windows = window->grant->windows;
+
+	down_write(&windows->lock);
+	list_del(&window->node);
+	up_write(&windows->lock);
+	put_page(virt_to_page(window->page));
+	/* The address_space may go with the grant. */
+	file->f_mapping = inode->i_mapping;
+	usrcache_grant_put(window->grant);
+	kfree(window);
+	return 0;
+}
+
+static const struct file_operations window_fops = {
+	.owner = THIS_MODULE,
+	.mmap = window_mmap,
+	.release = window_release,
+};
+
+static struct file *window_create(struct usrcache_context *ctx, struct usrcache_grant *grant)
+{
+	struct window *window = kmalloc(sizeof(*window), GFP_KERNEL_ACCOUNT);
+	struct usrcache_windows *windows = grant->windows;
+	struct file *file;
+
+	if (!window)
+		return ERR_PTR(-ENOMEM);
+	file = anon_inode_getfile("[usrcache]", &window_fops, window,
+				  grant->rights & USRCACHE_GRANT_WRITE ? O_RDWR : O_RDONLY);
+	if (IS_ERR(file)) {
+		kfree(window);
+		return file;
+	}
+	file->f_mapping = &windows->mapping;
+	refcount_inc(&grant->ref);
+	window->grant = grant;
+	get_page(virt_to_page(ctx->page));
+	window->page = ctx->page;
+
+	down_write(&windows->lock);
+	/* The one anonymous inode, which lasts for ever. */
+	windows->mapping.host = file_inode(file);
+	list_add(&window->node, &windows->list);
+	up_write(&windows->lock);
+	return file;
+}
+
+static int window_map(const struct usrcache_call *call, struct file *file, unsigned long len)
+{
+	unsigned long prot = PROT_READ | (file->f_mode & FMODE_WRITE ? PROT_WRITE : 0);
+	unsigned long addr = vm_mmap(file, 0, len, prot, MAP_SHARED, 0);
+	struct usrcache_ioc_map *arg = call->arg;
+	int err;
+
+	if (IS_ERR_VALUE(addr))
+		return addr;
+	arg->out_addr = addr;
+	arg->out_len = len;
+	err = usrcache_respond(call);
+	if (err)
+		vm_munmap(addr, len);
+	return err;
+}
+
+int usrcache_ioctl_map(const struct usrcache_call *call)
+{
+	const struct usrcache_ioc_map *arg = call->arg;
+	struct usrcache_grant *grant;
+	struct file *file;
+	int err;
+
+	if (arg->flags)
+		return -EINVAL;
+	grant = usrcache_grant_get(&arg->token, USRCACHE_GRANT_MAP);
+	if (IS_ERR(grant))
+		return PTR_ERR(grant);
+
+	file = window_create(call->ctx, grant);
+	err = PTR_ERR_OR_ZERO(file);
+	if (!err) {
+		/* After joining the list, so that the peer hears of any later end. */
+		err = usrcache_grant_confirm(grant) ?: window_map(call, file, grant->len);
+		fput(file);
+	}
+	usrcache_grant_put(grant);
+	return err;
+}
