@@ -23,6 +23,12 @@
 /* How many deregistrations one get or put takes on, unless the device is short. */
 #define DEREG_BATCH 16
 
+/*
+ * A request flag of our own: an entry of exactly these pages, with a watch, or
+ * an error. A cache gets either only such requests, or none.
+ */
+#define GET_WATCH (1U << 31)
+
 #define ENTRY_CHUNKS 22
 
 enum log_level {

@@ -10,11 +10,6 @@
 
 #define FIRST_CAPACITY 4096
 
-static unsigned int chunk_of(uint32_t id)
-{
-	return 31 - __builtin_clz(id / FIRST_CHUNK + 1);
-}
-
 static size_t chunk_bytes(unsigned int chunk)
 {
 	return (FIRST_CHUNK * sizeof(struct entry)) << chunk;
@@ -22,15 +17,15 @@ static size_t chunk_bytes(unsigned int chunk)
 
 struct entry *usrc_entry_at(const struct usrcache *cache, uint32_t id)
 {
-	unsigned int chunk = chunk_of(id);
+	unsigned int chunk = doubling_chunk(id, FIRST_CHUNK);
 
-	return &heritage_of(cache)->chunks[chunk][id + FIRST_CHUNK - (FIRST_CHUNK << chunk)];
+	return &heritage_of(cache)->chunks[chunk][doubling_offset(id, FIRST_CHUNK)];
 }
 
 static struct entry *entry_new(struct usrcache *cache)
 {
 	struct heritage *heritage = heritage_of(cache);
-	unsigned int chunk = chunk_of(heritage->next_id);
+	unsigned int chunk = doubling_chunk(heritage->next_id, FIRST_CHUNK);
 	struct entry *entry;
 
 	if (chunk >= ENTRY_CHUNKS)

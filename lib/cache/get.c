@@ -2,6 +2,7 @@
 /* Gets that take the lock: checking the request, looking again, and covering piecewise. */
 #include "cache/cache.h"
 #include "cache/tree.h"
+#include "cache/watches.h"
 #include "core/pages.h"
 
 /* Checks a request, and adds what it implies. */
@@ -92,6 +93,43 @@ int usrc_get_slow(struct usrcache *cache, struct usrcache_request *request,
 		return explain(request, err);
 	*reg = &entry->reg;
 	return 0;
+}
+
+static struct entry *find_exact(const struct usrcache *cache, const struct usrcache_request *request)
+{
+	uintptr_t mask = usrc_page_size() - 1, start = (uintptr_t)request->addr & ~mask;
+	uintptr_t end = ((uintptr_t)request->addr + request->len + mask) & ~mask;
+	struct entry *entry;
+
+	tree_for_each(entry, cache->tree, start, start + 1)
+		if (entry_start(entry) == start && entry_end(entry) == end &&
+		    entry_allows(entry, request->access))
+			break;
+	return entry;
+}
+
+int usrc_get_watch(struct usrcache *cache, void *addr, size_t len, bool write,
+		   const struct usrcache_reg **reg, uint64_t *id)
+{
+	struct usrcache_request request = {
+		.addr = addr,
+		.len = len,
+		.access = write ? USRCACHE_LOCAL_WRITE : 0,
+	};
+	int err = prepare(cache, &request) ?: enter(cache);
+	struct entry *entry;
+
+	if (err)
+		return err;
+	request.flags = GET_WATCH;
+	entry = find_exact(cache, &request);
+	err = hit_or_miss(cache, &request, false, &entry);
+	if (!err) {
+		*reg = &entry->reg;
+		*id = entry->watch;
+	}
+	leave(cache);
+	return err;
 }
 
 /*

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* A cache from create to destroy, its lock, and its second life in a forked child. */
 #include "cache/cache.h"
+#include "cache/watches.h"
 #include "core/pages.h"
 
 static const uint64_t no_changes;
@@ -34,7 +35,7 @@ static int start(struct usrcache *cache, bool wants_module)
 	list_init(&cache->lru);
 	list_init(&cache->retiring);
 	list_init(&cache->idle);
-	cache->started = true;
+	store_release(&cache->started, true);
 	return err;
 }
 
@@ -83,6 +84,15 @@ void usrc_cache_step_in(struct usrcache *cache)
 {
 	usrc_cache_lock(cache);
 	cache->callers--;
+}
+
+const struct usrc_monitor *usrc_cache_monitor(struct usrcache *cache)
+{
+	if (!load_acquire(&cache->started)) {
+		usrc_cache_lock(cache);
+		usrc_cache_unlock(cache);
+	}
+	return cache->monitor.page ? &cache->monitor : NULL;
 }
 
 static void cache_free(struct usrcache *cache)

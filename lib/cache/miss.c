@@ -134,6 +134,7 @@ struct trip {
 static int make_watch(struct usrcache *cache, struct trip *trip)
 {
 	bool write = trip->what.access & USRCACHE_LOCAL_WRITE;
+	bool required = trip->what.flags & GET_WATCH;
 	unsigned int round = 0;
 
 	for (;;) {
@@ -141,10 +142,10 @@ static int make_watch(struct usrcache *cache, struct trip *trip)
 					     trip->what.len, write, trip->cookie, &trip->watch);
 
 		/* Whether read-only memory will do is for the device to say. */
-		if (err == -EACCES && write)
+		if (err == -EACCES && write && !required)
 			write = false;
-		else if ((err != -EDQUOT && err != -ENOSPC) || !trip->may_evict ||
-			 !relieve(cache, round++, &trip->deregistrations))
+		else if (!(err == -EDQUOT || err == -ENOSPC || (err == -EMLINK && required)) ||
+			 !trip->may_evict || !relieve(cache, round++, &trip->deregistrations))
 			return err;
 	}
 }
@@ -176,7 +177,7 @@ static int make_trip(struct usrcache *cache, struct trip *trip, bool watch)
 	if (err) {
 		cache_log(cache, LOG_INFO, "cannot watch %p+%zu: %d", trip->what.addr,
 			  trip->what.len, err);
-		if (!trip->may_evict)
+		if (!trip->may_evict || trip->what.flags & GET_WATCH)
 			return err;
 	}
 	err = call_reg(cache, trip);
@@ -185,24 +186,32 @@ static int make_trip(struct usrcache *cache, struct trip *trip, bool watch)
 	return err;
 }
 
-static void retire_covered(struct usrcache *cache, const struct entry *by)
+static void retire_covered(struct usrcache *cache, const struct entry *by, bool exact)
 {
 	struct entry *entry;
 
 	tree_for_each(entry, cache->tree, entry_start(by), entry_end(by)) {
 		if (entry->state == ENTRY_LIVE && access_allows(by->reg.access, entry->reg.access) &&
-		    entry_covers(by, entry_start(entry), entry->reg.len)) {
+		    entry_covers(by, entry_start(entry), entry->reg.len) &&
+		    (!exact || entry->reg.len == by->reg.len)) {
 			usrc_retire(cache, entry);
 			cache->stats.merges++;
 		}
 	}
 }
 
-static bool publish(struct usrcache *cache, struct entry *entry)
+static bool can_keep(const struct usrcache *cache, size_t len)
+{
+	return attr_of(cache)->max_entries && len <= attr_of(cache)->max_bytes;
+}
+
+static bool publish(struct usrcache *cache, struct entry *entry, bool exact)
 {
 	const struct usrcache_attr *attr = attr_of(cache);
 
-	retire_covered(cache, entry);
+	if (!can_keep(cache, entry->reg.len))
+		return false;
+	retire_covered(cache, entry, exact);
 	while (cache->stats.entries >= attr->max_entries ||
 	       cache->stats.bytes > attr->max_bytes - entry->reg.len)
 		if (!usrc_evict_one(cache, PATIENCE))
@@ -282,7 +291,7 @@ static int attempt(struct usrcache *cache, const struct usrcache_request *reques
 	}
 
 	entry->locked_refs.gets++;
-	if (!entry->tracked || !publish(cache, entry)) {
+	if (!entry->tracked || !publish(cache, entry, request->flags & GET_WATCH)) {
 		entry->state = ENTRY_HELD;
 		cache->stats.uncached += !(request->flags & USRCACHE_GET_PRIVATE);
 	}
@@ -292,7 +301,6 @@ static int attempt(struct usrcache *cache, const struct usrcache_request *reques
 
 static struct plan plan_for(const struct usrcache *cache, const struct usrcache_request *request)
 {
-	const struct usrcache_attr *attr = attr_of(cache);
 	uintptr_t addr = (uintptr_t)request->addr, mask = usrc_page_size() - 1;
 	struct plan plan = { .start = addr, .end = addr + request->len, .access = request->access };
 
@@ -301,8 +309,8 @@ static struct plan plan_for(const struct usrcache *cache, const struct usrcache_
 	plan.start &= ~mask;
 	plan.end = (plan.end + mask) & ~mask;
 	/* An entry over page 0 would make a hit of a null pointer. */
-	plan.keep = cache->mode != USRCACHE_MONITOR_NONE && plan.start && attr->max_entries &&
-		    plan.end - plan.start <= attr->max_bytes;
+	plan.keep = cache->mode != USRCACHE_MONITOR_NONE && plan.start &&
+		    (request->flags & GET_WATCH || can_keep(cache, plan.end - plan.start));
 	return plan;
 }
 
@@ -323,6 +331,8 @@ int usrc_miss(struct usrcache *cache, const struct usrcache_request *request, bo
 	for (int i = 0; err == AGAIN; i++) {
 		plan = plan_for(cache, request);
 		plan.keep &= i < MAX_ATTEMPTS;
+		if (!plan.keep && request->flags & GET_WATCH)
+			return i ? -EAGAIN : plan.start ? -ENODEV : -EFAULT;
 		err = attempt(cache, request, &plan, entry);
 	}
 	return err;

@@ -46,4 +46,15 @@ static inline size_t max_size(size_t a, size_t b)
 	return a > b ? a : b;
 }
 
+/* An array that never moves is chunks that double in size, from @first elements. */
+static inline unsigned int doubling_chunk(uint32_t index, uint32_t first)
+{
+	return 31 - __builtin_clz(index / first + 1);
+}
+
+static inline uint32_t doubling_offset(uint32_t index, uint32_t first)
+{
+	return index + first - (first << doubling_chunk(index, first));
+}
+
 #endif

@@ -6,7 +6,7 @@
 #include "core/pages.h"
 #include "monitor/monitor.h"
 
-static int call(const struct usrc_monitor *monitor, unsigned long command, void *arg)
+int usrc_monitor_call(const struct usrc_monitor *monitor, unsigned long command, void *arg)
 {
 	return ioctl(monitor->fd, command, arg) ? -errno : 0;
 }
@@ -22,7 +22,7 @@ int usrc_monitor_open(struct usrc_monitor *monitor)
 	if (monitor->fd < 0)
 		return -errno;
 	/* Something else by that name, such as /dev/zero, would never report a death. */
-	err = call(monitor, USRCACHE_IOC_INFO, &info);
+	err = usrc_monitor_call(monitor, USRCACHE_IOC_INFO, &info);
 	if (!err) {
 		page = (void *)unhooked(mmap, NULL, usrc_page_size(), PROT_READ, MAP_SHARED,
 					monitor->fd, 0L);
@@ -73,7 +73,7 @@ int usrc_monitor_watch(const struct usrc_monitor *monitor, uintptr_t addr, size_
 		.len = len,
 		.cookie = cookie,
 	};
-	int err = call(monitor, USRCACHE_IOC_WATCH, &watch);
+	int err = usrc_monitor_call(monitor, USRCACHE_IOC_WATCH, &watch);
 
 	if (!err)
 		*id = watch.out_id;
@@ -85,7 +85,7 @@ void usrc_monitor_unwatch(const struct usrc_monitor *monitor, uint64_t id)
 	struct usrcache_ioc_unwatch unwatch = { .size = sizeof(unwatch), .id = id };
 
 	/* It fails only if a read has just reported the watch, which is as good. */
-	call(monitor, USRCACHE_IOC_UNWATCH, &unwatch);
+	usrc_monitor_call(monitor, USRCACHE_IOC_UNWATCH, &unwatch);
 }
 
 int usrc_monitor_read(const struct usrc_monitor *monitor, struct usrcache_death *deaths, int max)

@@ -30,6 +30,9 @@ void usrc_monitor_unwatch(const struct usrc_monitor *monitor, uint64_t id);
 /* Returns how many deaths it read, or an error. Fewer than @max means no more. */
 int usrc_monitor_read(const struct usrc_monitor *monitor, struct usrcache_death *deaths, int max);
 
+/* Any ioctl of <linux/usrcache.h>; returns 0 or a negative errno. */
+int usrc_monitor_call(const struct usrc_monitor *monitor, unsigned long command, void *arg);
+
 #pragma GCC visibility pop
 
 #endif

@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: MIT
+/* The owner's records of what it has exported. A token carries the slot of its own. */
+#include <string.h>
+
+#include "core/pages.h"
+#include "peer/peer.h"
+
+#define COPY_RIGHTS (USRCACHE_PEER_READ | USRCACHE_PEER_WRITE)
+#define ALL_RIGHTS (COPY_RIGHTS | USRCACHE_PEER_MAP | USRCACHE_PEER_ANY_USER)
+
+/* Chunks double in size. RECORD_CHUNKS of them just fit a token's 24 bits. */
+#define FIRST_CHUNK 256
+
+static size_t chunk_bytes(unsigned int chunk)
+{
+	return (FIRST_CHUNK * sizeof(struct record)) << chunk;
+}
+
+static struct record *record_at(const struct peer_state *state, uint32_t slot)
+{
+	unsigned int chunk = doubling_chunk(slot, FIRST_CHUNK);
+
+	return &state->chunks[chunk][doubling_offset(slot, FIRST_CHUNK)];
+}
+
+static struct record *record_new(struct peer_state *state)
+{
+	unsigned int chunk = doubling_chunk(state->nr_records, FIRST_CHUNK);
+	struct record *record;
+
+	if (chunk >= RECORD_CHUNKS)
+		return NULL;
+	/* Were a child to inherit it, its copy would answer for the parent's tokens. */
+	if (!state->chunks[chunk])
+		state->chunks[chunk] = usrc_pages_alloc(chunk_bytes(chunk), USRC_FORK_UNMAPPED);
+	if (!state->chunks[chunk])
+		return NULL;
+	record = record_at(state, state->nr_records);
+	record->slot = state->nr_records++;
+	return record;
+}
+
+static struct record *record_alloc(struct peer_state *state)
+{
+	struct record *record;
+
+	pthread_mutex_lock(&state->lock);
+	record = state->free ?: record_new(state);
+	if (record)
+		state->free = record->next_free;
+	pthread_mutex_unlock(&state->lock);
+	return record;
+}
+
+static void record_free(struct peer_state *state, struct record *record)
+{
+	pthread_mutex_lock(&state->lock);
+	record->next_free = state->free;
+	state->free = record;
+	pthread_mutex_unlock(&state->lock);
+}
+
+static int check_export(uintptr_t addr, size_t len, unsigned int rights)
+{
+	if (rights & ~ALL_RIGHTS || !(rights & COPY_RIGHTS))
+		return usrc_fail(-EINVAL, "The rights (%#x) are unknown or allow nothing: combine USRCACHE_PEER_READ, _WRITE and _MAP.",
+				 rights);
+	if (len && (!addr || addr + len < addr))
+		return usrc_fail(-EINVAL, "The range is null or wraps: pass a real buffer.");
+	if (len && rights & USRCACHE_PEER_MAP && (addr | len) % usrc_page_size())
+		return usrc_fail(-EINVAL, "A mapping shows whole pages: with USRCACHE_PEER_MAP, align the address and the length to %zu bytes.",
+				 usrc_page_size());
+	return 0;
+}
+
+int usrcache_peer_export(struct usrcache_peer *peer, void *addr, size_t len, unsigned int rights,
+			 struct usrcache_token *token)
+{
+	struct record *record;
+	int err;
+
+	if (!peer || !token)
+		return usrc_fail(-EINVAL, "The peer or the token is NULL: pass both.");
+	if (rights & USRCACHE_PEER_MAP)
+		rights |= USRCACHE_PEER_READ;
+	err = check_export((uintptr_t)addr, len, rights);
+	if (err)
+		return err;
+	if (!len) {
+		*token = (struct usrcache_token) { { TOKEN_EMPTY } };
+		return 0;
+	}
+
+	record = record_alloc(peer->state);
+	if (!record)
+		return usrc_fail(-ENOMEM, "No memory for another export: revoke some.");
+	record->terms = (struct terms) {
+		.token.format = peer->transport->format,
+		.token.slot = { record->slot, record->slot >> 8, record->slot >> 16 },
+		.addr = (uintptr_t)addr,
+		.len = len,
+		.rights = rights,
+	};
+	err = peer->transport->export(peer, record);
+	if (err) {
+		memset(&record->terms, 0, sizeof(record->terms));
+		record_free(peer->state, record);
+		return err;
+	}
+	*token = record->terms.token.public;
+	store_release(&record->exported, true);
+	return 0;
+}
+
+/* Only one caller gets it. */
+static struct record *record_claim(struct peer_state *state, const union token *token)
+{
+	uint32_t slot = token->slot[0] | token->slot[1] << 8 | token->slot[2] << 16;
+	struct record *record = NULL;
+
+	pthread_mutex_lock(&state->lock);
+	if (slot < state->nr_records)
+		record = record_at(state, slot);
+	if (record && load_acquire(&record->exported) &&
+	    !memcmp(record->terms.token.public.bytes, token->public.bytes, sizeof(*token)))
+		WRITE_ONCE(record->exported, false);
+	else
+		record = NULL;
+	pthread_mutex_unlock(&state->lock);
+	return record;
+}
+
+int usrcache_peer_revoke(struct usrcache_peer *peer, const struct usrcache_token *token)
+{
+	struct record *record;
+	union token ours;
+	int err = usrc_peer_token_in(peer, token, &ours);
+
+	if (err || ours.format == TOKEN_EMPTY)
+		return err;
+	record = record_claim(peer->state, &ours);
+	if (!record && peer->state->original)
+		return usrc_fail(-ESTALE, "This peer has no export with that token: revoke each once, through the peer that made it.");
+	if (record) {
+		peer->transport->revoke(peer, record);
+		record_free(peer->state, record);
+	}
+	return 0;
+}
+
+void usrc_exports_destroy(struct usrcache_peer *peer)
+{
+	struct peer_state *state = peer->state;
+
+	for (uint32_t slot = 0; slot < state->nr_records; slot++)
+		if (record_at(state, slot)->exported)
+			peer->transport->revoke(peer, record_at(state, slot));
+	for (unsigned int chunk = 0; chunk < RECORD_CHUNKS; chunk++)
+		usrc_pages_free(state->chunks[chunk], chunk_bytes(chunk));
+}

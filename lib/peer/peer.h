@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: MIT */
+/* Inside a peer: what is common to the transports, and what each must provide. */
+#ifndef USRC_PEER_H
+#define USRC_PEER_H
+
+#include <pthread.h>
+#include <sys/types.h>
+#include <usrcache/peer.h>
+
+#include "cache/watches.h"
+#include "core/error.h"
+#include "core/list.h"
+
+enum token_format {
+	TOKEN_KERNEL = 1,
+	TOKEN_CMA = 2,
+	TOKEN_EMPTY = 3,	/* no bytes, so there is nothing to ask the owner */
+};
+
+union token {
+	struct usrcache_token public;
+	struct usrcache_grant_token grant;	/* our head is its tag */
+	struct {
+		uint8_t format;
+		uint8_t slot[3];	/* of the owner's record, low byte first */
+		int32_t pid;		/* from here on, CMA only */
+		uint64_t record;
+		uint64_t secret[2];
+	};
+};
+
+_Static_assert(sizeof(union token) == sizeof(struct usrcache_token), "tokens never grow");
+
+/* What a CMA peer reads out of the owner. This layout is part of TOKEN_CMA. */
+struct terms {
+	union token token;	/* zero once revoked */
+	uint64_t addr, len;
+	uint32_t rights, uid;
+};
+
+/* An export. It never moves. */
+struct record {
+	struct terms terms;
+	const struct usrcache_reg *reg;
+	uint32_t slot;
+	bool exported;		/* set by its maker; cleared under the state's lock */
+	struct record *next_free;
+};
+
+#define RECORD_CHUNKS 16
+
+/* A forked child finds this zero, and the records unmapped. */
+struct peer_state {
+	pthread_mutex_t lock;
+	bool original;		/* not a child's */
+	uint32_t nr_records;
+	struct record *chunks[RECORD_CHUNKS];
+	struct record *free;
+
+	/* map.c. This lock is held over malloc(), and the other never is. */
+	pthread_mutex_t map_lock;
+	void *by_token, *by_addr;
+	struct list idle;
+	size_t nr_idle;
+};
+
+struct transport {
+	enum usrcache_transport id;
+	enum token_format format;
+	unsigned int features;
+	unsigned int (*rights)(struct usrcache_peer *peer);
+	/* The terms are filled in, and so is the head of their token. */
+	int (*export)(struct usrcache_peer *peer, struct record *record);
+	void (*revoke)(struct usrcache_peer *peer, struct record *record);
+	int (*copy)(struct usrcache_peer *peer, const union token *token, size_t offset, void *buf,
+		    size_t len, bool write);
+};
+
+/* Constant. */
+struct usrcache_peer {
+	const struct transport *transport;
+	struct usrcache *watches;	/* with the KERNEL transport */
+	size_t max_mappings;
+	struct peer_state *state;
+};
+
+#pragma GCC visibility push(hidden)
+
+extern const struct transport usrc_kernel_transport, usrc_cma_transport;
+
+/* Sets the message for an error whose meaning <usrcache/peer.h> fixes, and returns it. */
+int usrc_peer_explain(int err);
+/* Fails unless this peer's transport serves the token, or the token is empty. */
+int usrc_peer_token_in(const struct usrcache_peer *peer, const struct usrcache_token *token,
+		       union token *copy);
+
+int usrc_kernel_open(struct usrcache_peer *peer, const struct usrcache_peer_attr *attr);
+int usrc_kernel_call(struct usrcache_peer *peer, unsigned long command, void *arg);
+
+void usrc_exports_destroy(struct usrcache_peer *peer);
+void usrc_mappings_destroy(struct usrcache_peer *peer);
+
+#pragma GCC visibility pop
+
+#endif

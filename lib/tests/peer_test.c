@@ -1,0 +1,31 @@
+// SPDX-License-Identifier: MIT
+/* Peer copies with no module. */
+#include "alloc.h"
+#include "peer_common.h"
+
+FIXTURE_VARIANT_ADD(peer, cma) { USRCACHE_TRANSPORT_CMA };
+
+TEST(each_allocation_fails_in_turn)
+{
+	struct usrcache_peer_attr attr = { .size = sizeof(attr), .transport = USRCACHE_TRANSPORT_CMA };
+	long nth = 0, before;
+	int err;
+
+	/* The first failure makes this thread's record, which is never freed. */
+	EXPECT_EQ(-EINVAL, usrcache_peer_create(&attr, NULL));
+	before = alloc_outstanding();
+	do {
+		struct usrcache_peer *peer = NULL;
+		struct usrcache_token token;
+
+		alloc_fail_nth(++nth);
+		err = usrcache_peer_create(&attr, &peer) ?:
+		      usrcache_peer_export(peer, &attr, 1, USRCACHE_PEER_READ, &token);
+		EXPECT_EQ(alloc_failed() ? -ENOMEM : 0, err);
+		usrcache_peer_destroy(peer);
+		EXPECT_EQ(before, alloc_outstanding());
+	} while (err);
+	EXPECT_LT(3, nth);
+}
+
+TEST_HARNESS_MAIN
