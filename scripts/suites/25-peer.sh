@@ -1,0 +1,10 @@
+# SPDX-License-Identifier: MIT
+# shellcheck shell=bash
+# Peer tests that want a guest of their own: ptrace_scope 3 lasts until a reboot.
+
+build_selftests
+# shellcheck disable=SC2016
+suite "large and confined peers" guest sh -ec '
+	USRCACHE_TEST_LARGE=1 "$0" -t copy_of_more_than_2_gib
+	echo 3 >/proc/sys/kernel/yama/ptrace_scope
+	"$0" -t siblings_under_yama' /run/usrcache/kselftest/usrcache/peer_test
