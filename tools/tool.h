@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: MIT */
+/* What the subcommands of usrcache share. */
+#ifndef USRCACHE_TOOL_H
+#define USRCACHE_TOOL_H
+
+#include <getopt.h>
+
+#include "core/util.h"
+
+#define EXIT_USAGE 2
+
+/*
+ * A subcommand gets its own name as argv[0], and returns the exit status.
+ * Weak: it is NULL if the build left it out.
+ */
+#define __optional __attribute__((__weak__))
+__optional int path_main(int argc, char **argv);
+
+/* "usrcache", or "usrcache SUBCOMMAND" once that runs. */
+extern const char *tool_name;
+
+/* Prints one line on standard error. */
+__printf(1, 2) void complain(const char *format, ...);
+
+/* Complains, points to --help and returns EXIT_USAGE. */
+__printf(1, 2) int usage_error(const char *format, ...);
+
+/* getopt_long() for -h and long options. It returns '?' after a usage_error(). */
+int next_option(int argc, char **argv, const struct option *options);
+
+/*
+ * Reads a decimal number, or a hexadecimal one after "0x", from @min to @max.
+ * Returns where it ends, or NULL.
+ */
+const char *scan_number(const char *text, uint64_t min, uint64_t max, uint64_t *value);
+
+/* The same for the whole of an option's value. It returns 0, or a usage_error(). */
+int option_number(const char *option, uint64_t min, uint64_t max, uint64_t *value);
+
+#endif
