@@ -11,9 +11,11 @@ build_selftests() {
 # kselftests KERNEL: all of them, as root and as an ordinary user.
 kselftests() {
 	local options=(--kernel "$1" --numa --timeout 2400)
-	local runner=/run/usrcache/kselftest/run_kselftest.sh
+	local runner=(/run/usrcache/kselftest/run_kselftest.sh)
 
+	# The fuzzer is slowest, and finds most, where every access is checked.
+	[ "$1" != debug ] || runner=(env USRCACHE_FUZZ_SECONDS=30 "${runner[@]}")
 	kernel_dir "$1" >/dev/null
-	suite "$1 root" guest "${options[@]}" $runner
-	suite "$1 user" guest "${options[@]}" --user $runner
+	suite "$1 root" guest "${options[@]}" "${runner[@]}"
+	suite "$1 user" guest "${options[@]}" --user "${runner[@]}"
 }
