@@ -28,3 +28,5 @@ selftests: $(SELFTESTS) $(call shared,usrcache)
 	cp $(O)/lib/libusrcache.so.1 $(KSELFTEST)/usrcache
 	echo timeout=1800 >$(KSELFTEST)/usrcache/settings
 	printf 'usrcache:%s\n' $(SELFTEST_NAMES) >$(KSELFTEST)/kselftest-list.txt
+
+include selftests/soak/build.mk

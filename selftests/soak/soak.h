@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef SOAK_H
+#define SOAK_H
+
+#include <pthread.h>
+
+#include "adapter.h"
+#include "core/util.h"
+#include "tests/dice.h"
+
+#define NR_BUFFERS 30
+
+struct buffer {
+	char *addr;
+	size_t len, page;
+	int flags, fd;		/* as given to mmap() */
+	int advice;
+
+	/* Held to use the bytes or to replace the pages. Pressure comes without it. */
+	pthread_mutex_t lock;
+	/* If set, the pages are never replaced, so this must stay valid to the end. */
+	const struct usrcache_reg *steady;
+};
+
+/* What all the threads share. */
+struct soak {
+	struct ibv_pd *pd;
+	struct usrcache *cache;
+	struct buffer buffers[NR_BUFFERS];
+	unsigned long checked_bytes, wrong_bytes, needless_deaths;
+};
+
+extern struct soak soak;
+
+#define add_to(counter, n) __atomic_fetch_add(&(counter), n, __ATOMIC_RELAXED)
+
+struct worker {
+	struct dice dice;
+	void *state;		/* the job's own */
+};
+
+/* A kind of thread. To add one, define it and list it in main.c. */
+struct job {
+	const char *name;
+	unsigned int threads;
+	unsigned int pause_ms;			/* between steps */
+	void (*start)(struct worker *worker);	/* optional */
+	void (*step)(struct worker *worker);
+	void (*stop)(struct worker *worker);	/* optional */
+
+	/* Numbers in /proc or /sys that it needs for the length of the run. */
+	struct setting {
+		const char *path;
+		long value;
+	} settings[3];
+	/* Lines of /proc/vmstat. The run fails unless each has risen. */
+	const char *evidence[3];
+};
+
+extern const struct job transfer_job, replace_job, fork_job;
+extern const struct job compaction_job, ksm_job, collapse_job, swap_job, numa_job, oom_job;
+
+void buffers_create(void);
+/* Counts the steady registrations that have died, and puts them all. */
+void buffers_release(void);
+/* Adds the range to the checked bytes, and those that differ to the wrong ones. */
+void check_bytes(const char *got, const char *expected, size_t len);
+
+/* The program runs itself with this argument, to be killed for want of memory. */
+#define VICTIM_ARGUMENT "--oom-victim"
+int be_oom_victim(void);
+
+#endif

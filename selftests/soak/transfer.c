@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* RDMA through the cache, in both directions, with every byte compared. */
+#include <string.h>
+
+#include "soak.h"
+
+#define MAX_TRANSFER (32UL << 10)
+
+void check_bytes(const char *got, const char *expected, size_t len)
+{
+	add_to(soak.checked_bytes, len);
+	if (!memcmp(got, expected, len))
+		return;
+	for (size_t i = 0; i < len; i++)
+		add_to(soak.wrong_bytes, got[i] != expected[i]);
+}
+
+static void start(struct worker *worker)
+{
+	worker->state = malloc(sizeof(struct adapter));
+	must(worker->state);
+	adapter_open(worker->state, soak.pd);
+}
+
+static void stop(struct worker *worker)
+{
+	adapter_close(worker->state);
+	free(worker->state);
+}
+
+/* The source has bytes that no page has held before, so an old page cannot pass for it. */
+static void move_bytes(struct adapter *adapter, char *addr, size_t len, struct dice *dice)
+{
+	bool receive = one_in(dice, 2), fill_first = one_in(dice, 2);
+	char *inbox = adapter->inbox->addr, *source = receive ? inbox : addr;
+	const struct usrcache_reg *reg;
+
+	if (fill_first)
+		fill(source, len, dice_bits(dice));
+	must(!usrcache_get(soak.cache, addr, len, receive ? USRCACHE_LOCAL_WRITE : 0, &reg));
+	if (!fill_first)
+		fill(source, len, dice_bits(dice));
+	must(!loopback_rdma(&adapter->link, receive ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE, addr,
+			    usrcache_verbs_lkey(reg), inbox, adapter->inbox->rkey, len));
+	usrcache_put(soak.cache, reg);
+	check_bytes(inbox, addr, len);
+}
+
+static void transfer(struct worker *worker)
+{
+	struct buffer *buffer = &pick(&worker->dice, soak.buffers);
+	size_t offset = roll(&worker->dice, buffer->len);
+	size_t len = 1 + roll(&worker->dice, min_size(buffer->len - offset, MAX_TRANSFER));
+
+	pthread_mutex_lock(&buffer->lock);
+	/* A whole registration makes the next transfers hits, which is where staleness shows. */
+	if (one_in(&worker->dice, 32)) {
+		const struct usrcache_reg *reg;
+
+		must(!usrcache_get(soak.cache, buffer->addr, buffer->len,
+				   roll(&worker->dice, 2) * USRCACHE_LOCAL_WRITE, &reg));
+		usrcache_put(soak.cache, reg);
+	}
+	move_bytes(worker->state, buffer->addr + offset, len, &worker->dice);
+	pthread_mutex_unlock(&buffer->lock);
+}
+
+const struct job transfer_job = {
+	.name = "transfer",
+	.threads = 3,
+	.start = start,
+	.step = transfer,
+	.stop = stop,
+};
