@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: MIT
+/* Checking a list's attributes, and working out its defaults and its layout. */
+#include "freelist/freelist.h"
+
+#define MAX_CACHES 1024
+
+#define DEFAULT_STEP_ITEMS 64
+#define DEFAULT_STEP_BYTES (256 << 10)
+
+/* A stash holds at most this much payload and this part of max, but two items at least. */
+#define STASH_BYTES (1 << 20)
+#define STASH_SHARE 4
+
+static size_t clamp_size(size_t n, size_t low, size_t high)
+{
+	return max_size(low, min_size(n, high));
+}
+
+bool usrc_slab_fits(const struct blueprint *blueprint, size_t count)
+{
+	return count <= MAX_SLAB_BYTES / max_size(blueprint->item_stride, blueprint->payload_stride);
+}
+
+static int work_out_stride(const char *name, size_t size, size_t align, size_t *stride)
+{
+	if (align & (align - 1))
+		return usrc_fail(-EINVAL, "%s_align is %zu: give a power of two, or 0 for the default.",
+				 name, align);
+	if (size > MAX_SLAB_BYTES || align > MAX_SLAB_BYTES)
+		return usrc_fail(-EINVAL, "%s_size %zu with %s_align %zu overflows: make them smaller.",
+				 name, size, name, align);
+	*stride = align_up(size, align);
+	return 0;
+}
+
+static int plan_layout(struct blueprint *blueprint)
+{
+	struct usrcache_freelist_attr *attr = &blueprint->attr;
+	int err;
+
+	attr->item_size = attr->item_size ?: sizeof(struct usrcache_item);
+	attr->item_align = attr->item_align ?: CACHE_LINE;
+	attr->payload_align = attr->payload_align ?: CACHE_LINE;
+	if (attr->item_size < sizeof(struct usrcache_item))
+		return usrc_fail(-EINVAL,
+				 "item_size is %zu: a descriptor begins with struct usrcache_item, so give at least %zu.",
+				 attr->item_size, sizeof(struct usrcache_item));
+	err = work_out_stride("item", attr->item_size, attr->item_align, &blueprint->item_stride) ?:
+	      work_out_stride("payload", attr->payload_size, attr->payload_align,
+			      &blueprint->payload_stride);
+	if (err)
+		return err;
+	attr->item_align = max_size(attr->item_align, _Alignof(struct usrcache_item));
+	blueprint->item_stride = align_up(blueprint->item_stride, attr->item_align);
+	return 0;
+}
+
+static int plan_counts(struct blueprint *blueprint)
+{
+	struct usrcache_freelist_attr *attr = &blueprint->attr;
+	size_t stride = blueprint->payload_stride ?: 1, largest;
+
+	attr->max = attr->max ?: SIZE_MAX;
+	if (attr->initial > attr->max)
+		return usrc_fail(-EINVAL, "initial (%zu) is above max (%zu): lower it, or raise max.",
+				 attr->initial, attr->max);
+	if (!attr->grow_by)
+		attr->grow_by = clamp_size(DEFAULT_STEP_BYTES / stride, 1, DEFAULT_STEP_ITEMS);
+	attr->grow_by = min_size(attr->grow_by, attr->max);
+
+	largest = max_size(attr->initial, attr->grow_by);
+	if (!usrc_slab_fits(blueprint, largest))
+		return usrc_fail(-EINVAL,
+				 "The size of a slab of %zu items overflows: lower initial, grow_by, item_size or payload_size.",
+				 largest);
+	blueprint->stash_limit = clamp_size(min_size(STASH_BYTES / stride, attr->max / STASH_SHARE),
+					    2, STASH_ITEMS);
+	return 0;
+}
+
+static int check_caches(const struct usrcache_freelist_attr *attr)
+{
+	if (attr->n_caches > MAX_CACHES)
+		return usrc_fail(-EINVAL, "n_caches is %zu: give at most %d.", attr->n_caches,
+				 MAX_CACHES);
+	for (size_t i = 0; i < attr->n_caches; i++)
+		if (!attr->caches || !attr->caches[i])
+			return usrc_fail(-EINVAL, "caches[%zu] is missing: give n_caches caches.", i);
+	return 0;
+}
+
+/* Leaves attr.caches pointing at the caller's array. */
+int usrc_freelist_plan(struct blueprint *blueprint, const struct usrcache_freelist_attr *attr)
+{
+	struct usrcache_freelist_attr *ours = &blueprint->attr;
+	int err = usrc_copy_in(ours, sizeof(*ours), attr,
+			       offsetofend(struct usrcache_freelist_attr, access),
+			       "usrcache_freelist_attr");
+
+	if (err)
+		return err;
+	if (ours->flags & ~USRCACHE_FREELIST_CHECK)
+		return usrc_fail(-EINVAL, "The free list has unknown flags (%#x): use USRCACHE_FREELIST_*.",
+				 ours->flags);
+	if (!ours->slab_alloc != !ours->slab_free)
+		return usrc_fail(-EINVAL, "Only one of slab_alloc and slab_free is set: set both or neither.");
+	err = check_caches(ours) ?: plan_layout(blueprint) ?: plan_counts(blueprint);
+	if (!ours->payload_size)
+		ours->n_caches = 0;
+	return err;
+}

@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: MIT
+/* Making and unmaking a slab: its pages, its registrations and its items. No lock is held. */
+#include "core/pages.h"
+#include "freelist/freelist.h"
+
+/* -EAGAIN from a get means that the list is at its maximum, and nothing else. */
+static int callback_error(int err)
+{
+	if (err > 0)
+		err = -err;
+	return err == -EAGAIN ? -ENOMEM : err;
+}
+
+static int fail_pages(size_t bytes)
+{
+	return usrc_fail(-ENOMEM, "No memory for a slab of %zu bytes: free some, or grow in smaller steps.",
+			 bytes);
+}
+
+static void *map_aligned(size_t len, size_t align)
+{
+	size_t slack = align - usrc_page_size(), before;
+	char *pages = usrc_pages_alloc(len + slack, USRC_FORK_COPY);
+
+	if (!pages)
+		return NULL;
+	before = -(uintptr_t)pages & (align - 1);
+	if (before)
+		usrc_pages_free(pages, before);
+	if (slack > before)
+		usrc_pages_free(pages + before + len, slack - before);
+	return pages + before;
+}
+
+static void payloads_free(const struct usrcache_freelist_attr *attr, void *addr, size_t len)
+{
+	if (!addr)
+		return;
+	if (attr->slab_free)
+		attr->slab_free(attr->ctx, addr, len);
+	else
+		usrc_pages_free(addr, len);
+}
+
+/* May raise *@len. */
+static int payloads_alloc(const struct usrcache_freelist_attr *attr, size_t *len, void **addr)
+{
+	size_t page = usrc_page_size(), align = max_size(attr->payload_align, page), asked = *len;
+	int err;
+
+	if (!attr->slab_alloc) {
+		*addr = map_aligned(asked, align);
+		return *addr ? 0 : fail_pages(asked);
+	}
+	err = attr->slab_alloc(attr->ctx, len, align, addr);
+	if (err)
+		return usrc_fail(callback_error(err),
+				 "slab_alloc could not supply %zu bytes (%m): give it more memory, or grow in smaller steps.",
+				 asked);
+	if (*addr && !((uintptr_t)*addr % align) && *len >= asked && !(*len % page))
+		return 0;
+	payloads_free(attr, *addr, *len);
+	return usrc_fail(-EINVAL,
+			 "slab_alloc gave %zu bytes at %p: it must give whole pages, at least %zu bytes, aligned to %zu.",
+			 *len, *addr, asked, align);
+}
+
+static struct slab *slab_alloc(const struct blueprint *blueprint, size_t count)
+{
+	const struct usrcache_freelist_attr *attr = &blueprint->attr;
+	size_t head = sizeof(struct slab) + attr->n_caches * sizeof(void *);
+	size_t page = usrc_page_size(), offset = align_up(head, attr->item_align);
+	size_t bytes = align_up(offset + count * blueprint->item_stride, page);
+	struct slab *slab = map_aligned(bytes, max_size(attr->item_align, page));
+
+	if (!slab)
+		return NULL;
+	slab->bytes = bytes;
+	slab->descriptors = (char *)slab + offset;
+	slab->generation = blueprint->generation;
+	return slab;
+}
+
+static int slab_register(const struct usrcache_freelist_attr *attr, struct slab *slab)
+{
+	const struct usrcache_request request = {
+		.size = sizeof(request),
+		.addr = slab->payloads,
+		.len = slab->payload_bytes,
+		.access = attr->access,
+		.flags = USRCACHE_GET_PRIVATE,
+	};
+
+	for (size_t i = 0; i < attr->n_caches; i++) {
+		int err = usrcache_get_ex(attr->caches[i], &request, &slab->regs[i]);
+
+		if (err)
+			return usrc_fail(callback_error(err),
+					 "The free list cannot register a slab with caches[%zu]. %s",
+					 i, usrcache_last_error());
+	}
+	return 0;
+}
+
+static int slab_construct(const struct blueprint *blueprint, struct slab *slab, size_t count)
+{
+	const struct usrcache_freelist_attr *attr = &blueprint->attr;
+
+	for (; slab->count < count; slab->count++) {
+		struct usrcache_item *item = slab_item(blueprint, slab, slab->count);
+		int err;
+
+		if (slab->payloads)
+			item->payload = (char *)slab->payloads + slab->count * blueprint->payload_stride;
+		if (attr->n_caches)
+			item->regs = slab->regs;
+		item->priv[PRIV_SLAB] = (uintptr_t)slab;
+		err = attr->construct ? attr->construct(attr->ctx, item) : 0;
+		if (err)
+			return usrc_fail(callback_error(err),
+					 "The free list's constructor failed (%m): see to its error.");
+	}
+	return 0;
+}
+
+/* Makes @least items, and up to @most if the payloads' pages have room. */
+int usrc_slab_create(const struct blueprint *blueprint, size_t least, size_t most,
+		     struct slab **slab)
+{
+	const struct usrcache_freelist_attr *attr = &blueprint->attr;
+	size_t count = least, len = 0;
+	struct slab *made = NULL;
+	void *payloads = NULL;
+	int err;
+
+	if (attr->payload_size && usrc_slab_fits(blueprint, count)) {
+		len = align_up(count * blueprint->payload_stride, usrc_page_size());
+		err = payloads_alloc(attr, &len, &payloads);
+		if (err)
+			return err;
+		count = min_size(most, (len - attr->payload_size) / blueprint->payload_stride + 1);
+	}
+	if (usrc_slab_fits(blueprint, count))
+		made = slab_alloc(blueprint, count);
+	if (!made) {
+		payloads_free(attr, payloads, len);
+		return usrc_fail(-ENOMEM, "No memory for %zu descriptors: free some, or grow in smaller steps.",
+				 count);
+	}
+	made->payloads = payloads;
+	made->payload_bytes = len;
+
+	err = slab_register(attr, made) ?: slab_construct(blueprint, made, count);
+	if (made->count)
+		*slab = made;
+	else
+		usrc_slab_destroy(blueprint, made);
+	return err;
+}
+
+void usrc_slab_destroy(const struct blueprint *blueprint, struct slab *slab)
+{
+	const struct usrcache_freelist_attr *attr = &blueprint->attr;
+
+	for (size_t i = slab->count; attr->destruct && i--;)
+		attr->destruct(attr->ctx, slab_item(blueprint, slab, i));
+	for (size_t i = 0; i < attr->n_caches && slab->regs[i]; i++) {
+		/* The program may have looked a payload up, and no hook sees us unmap. */
+		usrcache_invalidate(attr->caches[i], slab->payloads, slab->payload_bytes);
+		usrcache_put(attr->caches[i], slab->regs[i]);
+		/* A put may leave the deregistration for later, and the pages go now. */
+		usrcache_progress(attr->caches[i]);
+	}
+	payloads_free(attr, slab->payloads, slab->payload_bytes);
+	usrc_pages_free(slab, slab->bytes);
+}
+
+void usrc_slabs_destroy(const struct blueprint *blueprint, struct list *slabs)
+{
+	while (!list_empty(slabs)) {
+		struct slab *slab = container_of(slabs->next, struct slab, link);
+
+		list_del(&slab->link);
+		usrc_slab_destroy(blueprint, slab);
+	}
+}
