@@ -5,13 +5,13 @@
  * Each is called as its users call it: Open MPI's inline from its header, the
  * others through their shared libraries. Every item that is got is written to.
  */
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <opal/class/opal_free_list.h>
 #include <ucs/datastruct/mpool.h>
 #include <usrcache/freelist.h>
 
+#include "core/util.h"
 #include "measure.h"
 
 /* Each pool's own header lies before the word that we write. */
@@ -27,26 +27,26 @@
 #define RING_SLOTS 256
 #define RING_BATCH 16
 
-#define OPERATIONS (100 * LONG_BURST)
-#define TURNS 100
+#define OPERATIONS (40 * LONG_BURST)
+#define TURNS 500
 
-#define __always_inlined inline __attribute__((__always_inline__))
-#define __own_lines __attribute__((__aligned__(128)))
+#define __inlined __attribute__((__always_inline__))
+#define OWN_LINES 128
 
 enum { OURS, OPAL, MALLOC, MPOOL, POOLS };
 
 static struct usrcache_freelist *ours;
-static opal_free_list_t opal __own_lines;
-static ucs_mpool_t mpool __own_lines;
+static opal_free_list_t opal __aligned(OWN_LINES);
+static ucs_mpool_t mpool __aligned(OWN_LINES);
 
 /* From producer to consumer. Its indexes move in batches, so that it costs little. */
 static struct {
-	size_t head __own_lines;
-	size_t tail __own_lines;
-	void *slots[RING_SLOTS] __own_lines;
+	size_t head __aligned(OWN_LINES);
+	size_t tail __aligned(OWN_LINES);
+	void *slots[RING_SLOTS] __aligned(OWN_LINES);
 } ring;
 
-static __always_inlined void *get(int pool)
+static inline __inlined void *get(int pool)
 {
 	char *item = pool == OURS ? (void *)usrcache_freelist_get(ours) :
 		     pool == OPAL ? (void *)opal_free_list_get_mt(&opal) :
@@ -58,7 +58,7 @@ static __always_inlined void *get(int pool)
 	return item;
 }
 
-static __always_inlined void put(int pool, void *item)
+static inline __inlined void put(int pool, void *item)
 {
 	if (pool == OURS)
 		usrcache_freelist_put(ours, item);
@@ -70,13 +70,13 @@ static __always_inlined void put(int pool, void *item)
 		free(item);
 }
 
-static __always_inlined void pairs(int pool, size_t count)
+static inline __inlined void pairs(int pool, size_t count)
 {
 	while (count--)
 		put(pool, get(pool));
 }
 
-static __always_inlined void bursts(int pool, size_t count, size_t burst)
+static inline __inlined void bursts(int pool, size_t count, size_t burst)
 {
 	void *items[LONG_BURST];
 
@@ -88,21 +88,21 @@ static __always_inlined void bursts(int pool, size_t count, size_t burst)
 	}
 }
 
-static __always_inlined void produce(int pool, size_t count)
+static inline __inlined void produce(int pool, size_t count)
 {
 	for (size_t head = ring.head, end = head + count; head < end;) {
-		while (head - __atomic_load_n(&ring.tail, __ATOMIC_ACQUIRE) == RING_SLOTS)
+		while (load_acquire(&ring.tail) + RING_SLOTS == head)
 			;
 		for (int i = 0; i < RING_BATCH; i++)
 			ring.slots[head++ % RING_SLOTS] = get(pool);
-		__atomic_store_n(&ring.head, head, __ATOMIC_RELEASE);
+		store_release(&ring.head, head);
 	}
 }
 
-static __always_inlined void consume(int pool, size_t count)
+static inline __inlined void consume(int pool, size_t count)
 {
 	for (size_t tail = ring.tail, end = tail + count; tail < end;) {
-		while (__atomic_load_n(&ring.head, __ATOMIC_ACQUIRE) == tail)
+		while (load_acquire(&ring.head) == tail)
 			;
 		for (int i = 0; i < RING_BATCH; i++) {
 			char *item = ring.slots[tail++ % RING_SLOTS];
@@ -111,7 +111,7 @@ static __always_inlined void consume(int pool, size_t count)
 				abort();
 			put(pool, item);
 		}
-		__atomic_store_n(&ring.tail, tail, __ATOMIC_RELEASE);
+		store_release(&ring.tail, tail);
 	}
 }
 
@@ -121,7 +121,7 @@ struct pattern {
 	size_t burst;		/* 0: from producer to consumer */
 };
 
-static __always_inlined void run(int pool, const struct pattern *pattern, int thread, size_t count)
+static inline __inlined void run(int pool, const struct pattern *pattern, int thread, size_t count)
 {
 	if (pattern->burst == 1)
 		pairs(pool, count);
@@ -205,7 +205,7 @@ int main(int argc, char **argv)
 	make_pools(&argc, &argv);
 	puts("| ns for a get and a put | usrcache | malloc | `opal_free_list` | its time over ours | `ucs_mpool` | our time over its |");
 	puts("|---|--:|--:|--:|--:|--:|--:|");
-	for (size_t i = 0; i < sizeof(patterns) / sizeof(*patterns); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(patterns); i++)
 		print_row(&patterns[i]);
 	require(!usrcache_freelist_destroy(ours), "an item was lost");
 	return 0;

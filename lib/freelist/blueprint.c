@@ -18,7 +18,9 @@ static size_t clamp_size(size_t n, size_t low, size_t high)
 
 bool usrc_slab_fits(const struct blueprint *blueprint, size_t count)
 {
-	return count <= MAX_SLAB_BYTES / max_size(blueprint->item_stride, blueprint->payload_stride);
+	size_t stride = max_size(blueprint->item_stride, blueprint->payload_stride), bytes;
+
+	return !__builtin_mul_overflow(count, stride, &bytes) && bytes <= MAX_SLAB_BYTES;
 }
 
 static int work_out_stride(const char *name, size_t size, size_t align, size_t *stride)

@@ -34,18 +34,21 @@ static struct lack stock_depot(struct usrcache_freelist *list, size_t count)
 	while (list->nr_free < count) {
 		if (usrc_stash_drain(list))
 			continue;
-		if (!err && !list->resizing && list->stats.items < attr->max)
+		if (!err && !list->resizing && list->stats.items < attr->max) {
 			err = usrc_freelist_grow(list, max_size(attr->grow_by, count - list->nr_free));
-		else if (list->nr_open)
+			continue;
+		}
+		if (list->nr_open) {
 			usrc_stashes_reclaim(list);
-		else if (err)
+			continue;
+		}
+		if (err)
 			return (struct lack) { err, true };
-		else if (!list->resizing)
+		if (!list->resizing)
 			return (struct lack) { -EAGAIN, false };
-		else if (called_from_resizer(list))
+		if (called_from_resizer(list))
 			return (struct lack) { -EDEADLK, false };
-		else
-			usrc_freelist_sleep(list, NULL);
+		usrc_freelist_sleep(list, NULL);
 	}
 	return (struct lack) { 0, false };
 }

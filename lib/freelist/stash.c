@@ -78,7 +78,7 @@ static __noinline struct usrcache_item *get_locked(struct usrcache_freelist *lis
 	return item;
 }
 
-struct usrcache_item *usrcache_freelist_get(struct usrcache_freelist *list)
+__aligned(CACHE_LINE) struct usrcache_item *usrcache_freelist_get(struct usrcache_freelist *list)
 {
 	struct usrcache_item *item;
 
@@ -126,7 +126,8 @@ static __noinline void put_locked(struct usrcache_freelist *list, struct usrcach
 	usrc_depot_put(list, &item, 1);
 }
 
-void usrcache_freelist_put(struct usrcache_freelist *list, struct usrcache_item *item)
+__aligned(CACHE_LINE) void usrcache_freelist_put(struct usrcache_freelist *list,
+						 struct usrcache_item *item)
 {
 	struct stash *stash;
 	unsigned int limit, have;

@@ -251,7 +251,7 @@ TEST(a_registered_list_refuses_a_child)
 
 	rig_start(&rig, 8, 8, 0);
 	held = usrcache_freelist_get(rig.list);
-	strcpy(held->payload, "parent's");
+	memcpy(held->payload, "parent's", 9);
 	for (int raw = 0; raw < 2; raw++) {
 		pid_t child = raw ? raw_fork() : fork();
 

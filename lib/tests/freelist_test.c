@@ -42,7 +42,7 @@ TEST(items_are_aligned_apart_and_never_written)
 	for (size_t s = 0; s < ARRAY_SIZE(shapes); s++) {
 		size_t tail = shapes[s].item_size - sizeof(struct message);
 
-		rig_init(&rig, 3, 7, ARRAY_SIZE(items));
+		rig_init(&rig, 3, 7, 40);
 		rig.attr.item_size = shapes[s].item_size;
 		rig.attr.item_align = shapes[s].item_align;
 		rig.attr.payload_size = shapes[s].payload_size;

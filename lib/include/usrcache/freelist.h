@@ -26,6 +26,16 @@ extern "C" {
 
 struct usrcache_freelist;
 
+/* A jump through the PLT is a fair part of a get or a put, so callers skip it if they can. */
+#ifdef __has_attribute
+#if __has_attribute(__noplt__)
+#define USRCACHE_NOPLT __attribute__((__noplt__))
+#endif
+#endif
+#ifndef USRCACHE_NOPLT
+#define USRCACHE_NOPLT
+#endif
+
 /**
  * struct usrcache_item - The start of every descriptor; it never grows
  * @payload: The item's buffer, or NULL if the list has no payloads.
@@ -128,7 +138,7 @@ int usrcache_freelist_create(const struct usrcache_freelist_attr *attr,
  * callback or a registration, if all are in use and the list could not grow;
  * EPERM in a forked child; EDEADLK; EINVAL.
  */
-struct usrcache_item *usrcache_freelist_get(struct usrcache_freelist *list);
+struct usrcache_item *usrcache_freelist_get(struct usrcache_freelist *list) USRCACHE_NOPLT;
 
 /**
  * usrcache_freelist_get_wait() - Take an item, waiting for one if need be
@@ -171,7 +181,8 @@ int usrcache_freelist_get_bulk(struct usrcache_freelist *list, struct usrcache_i
  *
  * It cannot run short of memory, and never shrinks the list.
  */
-void usrcache_freelist_put(struct usrcache_freelist *list, struct usrcache_item *item);
+void usrcache_freelist_put(struct usrcache_freelist *list,
+			   struct usrcache_item *item) USRCACHE_NOPLT;
 
 /**
  * usrcache_freelist_put_bulk() - Give several items back
