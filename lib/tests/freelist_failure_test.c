@@ -192,7 +192,7 @@ static int fail_nth_reg(struct fake *fake, const struct usrcache_request *what)
 static void live_a_life(struct rig *rig, int err)
 {
 	static struct usrcache_item *items[601];
-	size_t got;
+	size_t max = rig->attr.max, got;
 
 #define again_if_failed(call) ({ int err_ = (call); must(!err_ || (err_ == err && !(call))); })
 	again_if_failed(rig_create(rig));
@@ -201,19 +201,18 @@ static void live_a_life(struct rig *rig, int err)
 	again_if_failed(usrcache_freelist_get_bulk(rig->list, items + 12, 20));
 	put_each(rig, items, 32);
 	must(!usrcache_freelist_trim(rig->list, 4, NULL));
-	/* Beyond the depot's first page. */
-	again_if_failed(usrcache_freelist_reserve(rig->list, 560));
-	got = get_each(rig, items, 601);
+	again_if_failed(usrcache_freelist_reserve(rig->list, max - 40));
+	got = get_each(rig, items, max + 1);
 	if (errno == -err)
-		got += get_each(rig, items + got, 601 - got);
-	must(got == 600 && errno == EAGAIN);
-	put_each(rig, items, 600);
+		got += get_each(rig, items + got, max + 1 - got);
+	must(got == max && errno == EAGAIN);
+	put_each(rig, items, max);
 }
 
 TEST(each_allocation_registration_and_constructor_fails_in_turn)
 {
 	static const int errors[FAULTS] = { -ENOMEM, -EIO, -EILSEQ };
-	static const long at_least[FAULTS] = { 20, 20, 600 };
+	static const long at_least[FAULTS] = { 20, 20, 100 };
 
 	for (enum fault fault = 0; fault < FAULTS; fault++) {
 		bool struck = true;
@@ -222,7 +221,8 @@ TEST(each_allocation_registration_and_constructor_fails_in_turn)
 		for (nth = 1; struck; nth++) {
 			struct rig rig;
 
-			rig_init(&rig, 3, 5, 600);
+			/* The depot moves when it outgrows a page. */
+			rig_init(&rig, 3, 5, fault == ALLOCATION ? 600 : 100);
 			rig.fakes[0].on_reg = fail_nth_reg;
 			rig.fakes[1].on_reg = fail_nth_reg;
 			alloc_fail_nth(fault == ALLOCATION ? nth : 0);

@@ -189,6 +189,26 @@ static inline bool error_says(const char *words)
 	return strstr(usrcache_last_error(), words);
 }
 
+static inline pthread_t spawn(void *(*run)(void *arg), void *arg)
+{
+	pthread_attr_t attr;
+	pthread_t thread;
+
+	pthread_attr_init(&attr);
+	pthread_attr_setstacksize(&attr, 256 << 10);
+	must(!pthread_create(&thread, &attr, run, arg));
+	pthread_attr_destroy(&attr);
+	return thread;
+}
+
+static inline void *join(pthread_t thread)
+{
+	void *result;
+
+	must(!pthread_join(thread, &result));
+	return result;
+}
+
 static inline bool child_succeeded(pid_t child)
 {
 	int status;

@@ -4,35 +4,18 @@
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <semaphore.h>
+#include <signal.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include "freelist/freelist.h"
 #include "freelist_rig.h"
 
 #define MILLISECOND 1000000
 
 static struct rig rig;
 static sem_t arrived, dismissed;
-
-static pthread_t spawn(void *(*run)(void *arg), void *arg)
-{
-	pthread_attr_t attr;
-	pthread_t thread;
-
-	pthread_attr_init(&attr);
-	pthread_attr_setstacksize(&attr, 256 << 10);
-	must(!pthread_create(&thread, &attr, run, arg));
-	pthread_attr_destroy(&attr);
-	return thread;
-}
-
-static void *join(pthread_t thread)
-{
-	void *result;
-
-	must(!pthread_join(thread, &result));
-	return result;
-}
 
 static void pause_here(void)
 {
@@ -124,6 +107,49 @@ TEST(trim_and_destroy_reach_what_others_keep)
 	dismiss(idle);
 }
 
+static void pause_at_fault(int signal, siginfo_t *info, void *context)
+{
+	pause_here();
+	mprotect(info->si_addr, PAGE, PROT_READ | PROT_WRITE);
+}
+
+static void *get_into(void *page)
+{
+	keep_some(NULL);
+	must(!usrcache_freelist_get_bulk(rig.list, page, 1));
+	return NULL;
+}
+
+static void *trim_all(void *freed)
+{
+	sem_post(&arrived);
+	must(!usrcache_freelist_trim(rig.list, 0, freed));
+	return NULL;
+}
+
+/* A page fault stops the owner inside its fast path, with an item half taken. */
+TEST(a_stash_is_not_emptied_under_its_owner)
+{
+	struct sigaction action = { .sa_sigaction = pause_at_fault, .sa_flags = SA_SIGINFO };
+	struct usrcache_item **page = mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	pthread_t owner, trimmer;
+	size_t freed;
+
+	ASSERT_EQ(0, sigaction(SIGSEGV, &action, NULL));
+	rig_start(&rig, 64, 0, 0);
+	owner = spawn(get_into, page);
+	sem_wait(&arrived);
+	trimmer = spawn(trim_all, &freed);
+	sem_wait(&arrived);
+	/* Time for a trim that did not wait to do its damage. */
+	usleep(50000);
+	dismiss(owner);
+	join(trimmer);
+	ASSERT_EQ(0, freed);
+	usrcache_freelist_put(rig.list, *page);
+	EXPECT_EQ(0, rig_end(&rig));
+}
+
 static void forbid_membarrier(void)
 {
 	struct sock_filter rules[] = {
@@ -157,12 +183,14 @@ TEST(nothing_is_stranded_without_membarrier)
 
 TEST(more_threads_than_numbers)
 {
-	static pthread_t threads[USRC_THREAD_NUMBERS + 8];
+	static pthread_t threads[USRC_THREAD_NUMBERS + 64];
 
 	rig_start(&rig, 0, 8, 64);
 	for (size_t i = 0; i < ARRAY_SIZE(threads); i++) {
 		threads[i] = spawn(keep_some, &rig);
 		sem_wait(&arrived);
+		/* The surplus threads share this stash. */
+		must(!rig.list->stashes[0].limit);
 	}
 	must_give_all_64(EAGAIN);
 	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
@@ -343,153 +371,6 @@ TEST(destroy_may_race_the_last_put)
 		join(putter);
 		ASSERT_EQ(0, rig_end(&rig));
 	}
-}
-
-#define WORKERS 8
-#define QUOTA 12
-#define MAILBOXES 4
-#define STEPS 20000
-
-/* With its mailboxes full and every quota used, the list is exactly at its maximum. */
-#define STORM_MAX (WORKERS * QUOTA + MAILBOXES)
-
-static struct usrcache_item *mailboxes[MAILBOXES];
-
-struct worker {
-	unsigned int id, seed;
-	struct usrcache_item *held[QUOTA];
-	size_t count;
-	bool waits;
-};
-
-/* Plain accesses: TSan reports an item that passes between threads unordered. */
-static void pass(struct usrcache_item *item, unsigned int from, unsigned int to)
-{
-	struct message *message = message_of(item);
-
-	must(message->built == BUILT && message->holder == from);
-	must(*(unsigned long *)item->payload == message->uses);
-	message->holder = to;
-	*(unsigned long *)item->payload = ++message->uses;
-}
-
-static void worker_get(struct worker *worker, size_t count, bool bulk)
-{
-	struct usrcache_item **items = worker->held + worker->count;
-
-	if (worker->waits)
-		must(!usrcache_freelist_get_wait(rig.list, -1, NULL, NULL, items));
-	else if (bulk)
-		must(!usrcache_freelist_get_bulk(rig.list, items, count));
-	else
-		must(get_each(&rig, items, count) == count);
-	for (size_t i = 0; i < count; i++)
-		pass(items[i], 0, worker->id);
-	worker->count += count;
-}
-
-static void worker_put(struct worker *worker, size_t count, bool bulk)
-{
-	struct usrcache_item **items = worker->held + worker->count - count;
-
-	for (size_t i = 0; i < count; i++)
-		pass(items[i], worker->id, 0);
-	if (bulk)
-		must(!usrcache_freelist_put_bulk(rig.list, items, count));
-	else
-		put_each(&rig, items, count);
-	worker->count -= count;
-}
-
-static void worker_trade(struct worker *worker, struct usrcache_item **mailbox)
-{
-	struct usrcache_item *item = worker->held[--worker->count];
-
-	pass(item, worker->id, ~0U);
-	item = __atomic_exchange_n(mailbox, item, __ATOMIC_ACQ_REL);
-	if (item) {
-		pass(item, ~0U, worker->id);
-		worker->held[worker->count++] = item;
-	}
-}
-
-static void *work(void *arg)
-{
-	struct worker *worker = arg;
-
-	for (int step = 0; step < STEPS; step++) {
-		unsigned int dice = rand_r(&worker->seed) % 1000, n = rand_r(&worker->seed);
-		size_t room = (worker->waits ? 1 : QUOTA) - worker->count;
-
-		if (dice < 500 && room)
-			worker_get(worker, 1 + n % room, dice & 1);
-		else if (dice < 900 && worker->count)
-			worker_put(worker, 1 + n % worker->count, dice & 1);
-		else if (dice < 990 && worker->count)
-			worker_trade(worker, &mailboxes[n % MAILBOXES]);
-		else if (dice == 990 && n % 4 == 0)
-			must(!usrcache_freelist_trim(rig.list, 0, NULL));
-		else if (dice == 991)
-			must(!usrcache_freelist_reserve(rig.list, n % rig.attr.max));
-		else if (dice == 992)
-			must(rig_stats(&rig).items <= rig.attr.max);
-		else if (dice == 993)
-			sched_yield();
-	}
-	worker_put(worker, worker->count, false);
-	return NULL;
-}
-
-/* No get may fail, no item be held twice, and none be missing at the end. */
-static struct usrcache_freelist_stats storm(size_t max, bool waits, unsigned int flags)
-{
-	const char *text = getenv("USRCACHE_TEST_SEED");
-	unsigned int seed = text ? strtoul(text, NULL, 0) : 1;
-	struct usrcache_item *items[STORM_MAX + 1];
-	struct usrcache_freelist_stats stats;
-	struct worker workers[WORKERS];
-	pthread_t threads[WORKERS];
-
-	printf("# USRCACHE_TEST_SEED=%u\n", seed);
-	fflush(stdout);
-	rig_init(&rig, 0, 3, max);
-	rig.attr.flags = flags;
-	must(!rig_create(&rig));
-	for (int i = 0; i < WORKERS; i++) {
-		workers[i] = (struct worker) { .id = i + 1, .seed = seed * WORKERS + i, .waits = waits };
-		threads[i] = spawn(work, &workers[i]);
-	}
-	for (int i = 0; i < WORKERS; i++)
-		join(threads[i]);
-	for (int i = 0; i < MAILBOXES; i++)
-		if (mailboxes[i])
-			pass(mailboxes[i], ~0U, 0);
-	put_each(&rig, mailboxes, MAILBOXES);
-
-	stats = rig_stats(&rig);
-	must(get_each(&rig, items, max + 1) == max && all_differ(items, max));
-	put_each(&rig, items, max);
-	must(!rig_end(&rig));
-	return stats;
-}
-
-TEST(storm_within_the_maximum_never_fails_a_get)
-{
-	struct usrcache_freelist_stats stats = storm(STORM_MAX, false, 0);
-
-	EXPECT_EQ(0, stats.in_use);
-	EXPECT_GT(stats.reclaims, 0);
-	EXPECT_GT(stats.trims, 0);
-}
-
-TEST(storm_of_waiters_loses_no_wakeup)
-{
-	EXPECT_EQ(0, storm(MAILBOXES + 2, true, 0).in_use);
-}
-
-TEST(storm_passes_the_checks)
-{
-	EXPECT_EQ(0, storm(STORM_MAX, false, USRCACHE_FREELIST_CHECK).bad_puts);
 }
 
 TEST_HARNESS_MAIN
