@@ -90,7 +90,7 @@ static enum outcome attempt(const struct op *op, struct scene *scene, injector i
 			    unsigned int nth)
 {
 	int keeper = dev_open(), err;
-	long watches, pinned;
+	long watches, grants, pinned;
 	union op_arg arg;
 	bool reached;
 
@@ -98,6 +98,7 @@ static enum outcome attempt(const struct op *op, struct scene *scene, injector i
 		op->stage(scene, NULL);
 	op_compose(op, scene, NULL, &arg);
 	watches = dev_info(scene->fd, "watches");
+	grants = dev_info(scene->fd, "grants");
 	pinned = dev_info(scene->fd, "pinned_bytes");
 
 	reached = inject(op, scene, &arg, nth, &err);
@@ -105,6 +106,7 @@ static enum outcome attempt(const struct op *op, struct scene *scene, injector i
 		errno = -err;
 		must(reached && (err == -ENOMEM || err == -EFAULT));
 		must(dev_info(scene->fd, "watches") == watches);
+		must(dev_info(scene->fd, "grants") == grants);
 		must(dev_info(scene->fd, "pinned_bytes") <= pinned);
 		must(!op_run(op, scene, NULL));
 	}

@@ -186,6 +186,7 @@ static void finish(struct round *round, struct player *players)
 	must(!pthread_join(players[THREADS].thread, NULL));
 	must(dev_drain(scene->fd) >= 0);
 	must(!dev_info(scene->fd, "watches") && !dev_info(scene->fd, "pinned_bytes"));
+	must(!dev_info(scene->fd, "grants"));
 }
 
 static void play_round(uint64_t seed, struct tally *tally)

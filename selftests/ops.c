@@ -101,11 +101,75 @@ static void keep_watch(struct scene *scene, const void *arg)
 
 	must(watch->out_id);
 	remember(&scene->watches, watch->out_id);
+	remember(&scene->starts, watch->addr);
 }
 
 static void compose_unwatch(struct scene *scene, struct dice *dice, void *arg)
 {
 	((struct usrcache_ioc_unwatch *)arg)->id = recall(&scene->watches, dice);
+}
+
+static void compose_grant(struct scene *scene, struct dice *dice, void *arg)
+{
+	struct usrcache_ioc_grant *grant = arg;
+
+	grant->rights = USRCACHE_GRANT_READ | (one_in(dice, 4) ? 0 : USRCACHE_GRANT_MAP) |
+			(scene->read_only || one_in(dice, 2) ? 0 : USRCACHE_GRANT_WRITE);
+	grant->id = recall(&scene->watches, one_in(dice, 4) ? dice : NULL);
+	grant->addr = recall(&scene->starts, NULL) + (one_in(dice, 8) ? roll(dice, PAGE) : 0);
+	grant->len = dice ? (1 + one_in(dice, 3) * roll(dice, 6)) * PAGE : scene->len;
+	grant->tag = roll(dice, UINT64_MAX);
+}
+
+static void keep_grant(struct scene *scene, const void *arg)
+{
+	const struct usrcache_ioc_grant *grant = arg;
+	size_t index = grant->out_token.secret[0] % ARRAY_SIZE(scene->tokens);
+
+	must(grant->out_token.tag == grant->tag);
+	scene->tokens[index] = grant->out_token;
+	remember(&scene->grants, index);
+}
+
+static void stage_grant(struct scene *scene, struct dice *dice)
+{
+	stage_watch(scene, dice);
+	op_run(op_of(USRCACHE_IOC_GRANT), scene, dice);
+}
+
+static void compose_revoke(struct scene *scene, struct dice *dice, void *arg)
+{
+	((struct usrcache_ioc_revoke *)arg)->token = scene->tokens[recall(&scene->grants, dice)];
+}
+
+static void compose_copy(struct scene *scene, struct dice *dice, void *arg)
+{
+	struct usrcache_ioc_copy *copy = arg;
+
+	copy->flags = one_in(dice, 2) ? USRCACHE_COPY_WRITE : 0;
+	copy->token = scene->tokens[recall(&scene->grants, dice)];
+	copy->offset = roll(dice, PAGE / 2);
+	copy->len = dice ? roll(dice, one_in(dice, 2) ? PAGE / 2 : 3 * PAGE) : 2 * PAGE + 1;
+	copy->addr = (uintptr_t)(one_in(dice, 2) ? scene_range(scene, dice).addr : scene->buffer);
+}
+
+static void compose_map(struct scene *scene, struct dice *dice, void *arg)
+{
+	((struct usrcache_ioc_map *)arg)->token = scene->tokens[recall(&scene->grants, dice)];
+}
+
+/* Has the kernel touch it, then moves a page of it among the memory that is being changed. */
+static void keep_map(struct scene *scene, const void *arg)
+{
+	const struct usrcache_ioc_map *map = arg;
+	char *window = (char *)(uintptr_t)map->out_addr;
+
+	must(pwrite(scene->shmem, window, 1, 0) == 1 || errno == EFAULT);
+	if (map->out_len > PAGE)
+		must(!munmap(window + PAGE, map->out_len - PAGE));
+	if (mremap(window, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED,
+		   scene->memory + map->token.secret[1] % 8 * PAGE) == MAP_FAILED)
+		must(!munmap(window, PAGE));
 }
 
 #define IOCTL(NAME, lower) \
@@ -134,6 +198,22 @@ const struct op ops[] = {
 		IOCTL(UNWATCH, unwatch),
 		.stage = stage_watch, .compose = compose_unwatch,
 		.errors = { ENOENT },
+	}, {
+		IOCTL(GRANT, grant),
+		.stage = stage_watch, .compose = compose_grant, .keep = keep_grant,
+		.errors = { ESTALE, ERANGE, EACCES, EOPNOTSUPP, ENOSPC },
+	}, {
+		IOCTL(REVOKE, revoke),
+		.stage = stage_grant, .compose = compose_revoke,
+		.errors = { ESTALE },
+	}, {
+		IOCTL(COPY, copy),
+		.stage = stage_grant, .compose = compose_copy,
+		.errors = { ESTALE, ERANGE, EACCES },
+	}, {
+		IOCTL(MAP, map),
+		.stage = stage_grant, .compose = compose_map, .keep = keep_map,
+		.errors = { ESTALE, EACCES },
 	},
 };
 

@@ -39,6 +39,9 @@ struct scene {
 	int shmem, file;	/* behind the memory, at the same offsets */
 	bool read_only;		/* requests must not ask to write to the memory */
 	struct recent watches;
+	struct recent starts;	/* of those watches, in step unless threads raced */
+	struct recent grants;	/* indexes of these: */
+	struct usrcache_grant_token tokens[32];
 };
 
 struct range {
