@@ -27,27 +27,41 @@ struct transfer {
 	bool confirmed;		/* the watch was known to be good when we began */
 };
 
+typedef size_t (*copy_fn)(struct page *page, size_t offset, size_t len, struct iov_iter *iter);
+
+static size_t copy_page_in(struct page *page, size_t offset, size_t len, struct iov_iter *iter)
+{
+	len = copy_page_from_iter(page, offset, len, iter);
+	flush_dcache_page(page);
+	return len;
+}
+
+/* Stops at the first page that is not copied to its end. */
+static __always_inline void copy_all(struct page *const *pinned, size_t offset,
+				     struct iov_iter *iter, copy_fn copy_page)
+{
+	size_t first = min_t(size_t, iov_iter_count(iter), PAGE_SIZE - offset);
+
+	if (copy_page(*pinned, offset, first, iter) != first)
+		return;
+	while (iov_iter_count(iter) && copy_page(*++pinned, 0, PAGE_SIZE, iter) == PAGE_SIZE)
+		;
+}
+
 /* Returns false if it stopped at a page of the buffer that needs faulting in. */
 static bool copy_pages(struct transfer *t, struct page *const *pinned)
 {
 	size_t todo = min_t(unsigned long, t->left, CHUNK), offset = offset_in_page(t->offset);
-	size_t len, done;
 	struct iov_iter iter;
+	size_t done;
 
 	iov_iter_ubuf(&iter, t->write ? ITER_SOURCE : ITER_DEST, t->buf, todo);
 	pinned += t->offset >> PAGE_SHIFT;
 	pagefault_disable();
-	do {
-		len = min_t(size_t, iov_iter_count(&iter), PAGE_SIZE - offset);
-		if (t->write) {
-			done = copy_page_from_iter(*pinned, offset, len, &iter);
-			flush_dcache_page(*pinned);
-		} else {
-			done = copy_page_to_iter(*pinned, offset, len, &iter);
-		}
-		pinned++;
-		offset = 0;
-	} while (done == len && iov_iter_count(&iter));
+	if (t->write)
+		copy_all(pinned, offset, &iter, copy_page_in);
+	else
+		copy_all(pinned, offset, &iter, copy_page_to_iter);
 	pagefault_enable();
 
 	done = todo - iov_iter_count(&iter);

@@ -184,8 +184,8 @@ void usrcache_grants_wake(struct usrcache_watch *watch)
 }
 
 /* Needs ctx->mutex or RCU. It takes as long however much of the secret is right. */
-static struct usrcache_grant *grant_find(struct usrcache_context *ctx,
-					 const struct usrcache_grant_token *token)
+static __always_inline struct usrcache_grant *
+grant_find(struct usrcache_context *ctx, const struct usrcache_grant_token *token)
 {
 	struct usrcache_grant *grant = xa_load(&ctx->grants, token->grant);
 	u64 wrong;

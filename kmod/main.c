@@ -92,7 +92,11 @@ static long usrcache_ioctl(struct file *file, unsigned int cmd, unsigned long us
 		return -EINVAL;
 	if (size > PAGE_SIZE)
 		return -E2BIG;
-	err = copy_struct_from_user(&arg, op->size, call.user, size);
+	/* A constant size spares the hottest call the hardened copy's checks. */
+	if (size == sizeof(arg.copy) && size == op->size)
+		err = copy_from_user(&arg, call.user, sizeof(arg.copy)) ? -EFAULT : 0;
+	else
+		err = copy_struct_from_user(&arg, op->size, call.user, size);
 	if (err)
 		return err;
 	call.size = min(size, op->size);
@@ -145,7 +149,8 @@ module_init(usrcache_init);
 static void __exit usrcache_exit(void)
 {
 	misc_deregister(&usrcache_device);
-	/* This waits for contexts whose release was left to a worker. */
+	/* Finish the releases left to a worker while their timers may still queue work. */
+	flush_workqueue(usrcache_wq);
 	destroy_workqueue(usrcache_wq);
 	usrcache_context_exit();
 	usrcache_watch_exit();

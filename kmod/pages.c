@@ -7,6 +7,7 @@
  * anything else would be left behind by the next write.
  */
 #include <linux/hugetlb.h>
+#include <linux/magic.h>
 #include <linux/sched/signal.h>
 #include <linux/shmem_fs.h>
 #include <linux/slab.h>
@@ -184,6 +185,14 @@ static enum usrcache_verdict look(struct mm_struct *mm, unsigned long addr,
 	return same ? USRCACHE_SAME : USRCACHE_DIFFERENT;
 }
 
+/* Behind FUSE is a process, which need never answer. */
+static bool user_can_stall_fault(const struct vm_area_struct *vma)
+{
+	const struct super_block *sb = vma->vm_file ? file_inode(vma->vm_file)->i_sb : NULL;
+
+	return !sb || sb->s_magic == FUSE_SUPER_MAGIC || (sb->s_iflags & SB_I_UNTRUSTED_MOUNTER);
+}
+
 static enum usrcache_verdict compare_batch(struct vm_area_struct *vma, unsigned long addr,
 					   struct page *const *pinned, long *nr,
 					   enum usrcache_asker asker)
@@ -207,9 +216,7 @@ static enum usrcache_verdict compare_batch(struct vm_area_struct *vma, unsigned 
 		return USRCACHE_DIFFERENT;
 	if (asker == USRCACHE_FOR_NOBODY)
 		return USRCACHE_ABSENT;
-	/* Behind FUSE is a process, which need never answer. */
-	if (asker == USRCACHE_FOR_PEERS &&
-	    (!vma->vm_file || file_inode(vma->vm_file)->i_sb->s_iflags & SB_I_UNTRUSTED_MOUNTER))
+	if (asker == USRCACHE_FOR_PEERS && user_can_stall_fault(vma))
 		return USRCACHE_DIFFERENT;
 
 	/* Still in its file. Map it again: eviction tells only those who map it. */

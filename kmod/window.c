@@ -19,11 +19,15 @@
 #include "grant.h"
 #include "window.h"
 
+/* Of one grant. Its owner has to take each of them away. */
+#define MAX_WINDOWS 4096
+
 struct usrcache_windows {
 	struct address_space mapping;
 	/* Faults share it from looking at the grant until their entry is in. */
 	struct rw_semaphore lock;
 	struct list_head list;		/* lock */
+	atomic_t count;
 };
 
 struct window {
@@ -42,6 +46,7 @@ struct usrcache_windows *usrcache_windows_alloc(void)
 	windows->mapping.a_ops = &empty_aops;
 	init_rwsem(&windows->lock);
 	INIT_LIST_HEAD(&windows->list);
+	atomic_set(&windows->count, 0);
 	return windows;
 }
 
@@ -61,9 +66,12 @@ void usrcache_windows_close(struct usrcache_windows *windows)
 	unmap_mapping_range(&windows->mapping, 0, 0, 1);
 }
 
-static int leave_pte(pte_t *pte, unsigned long addr, void *data)
+/* Some kernels let userfaultfd put a marker here, on which we would fault for ever. */
+static int check_pte(pte_t *pte, unsigned long addr, void *data)
 {
-	return 0;
+	pte_t entry = ptep_get(pte);
+
+	return pte_none(entry) || pte_present(entry) ? 0 : -EFAULT;
 }
 
 /* A suspect's pages are mapped all the same: comparing would nest two mmap locks. */
@@ -74,12 +82,14 @@ static vm_fault_t window_fault(struct vm_fault *vmf)
 	struct usrcache_watch *watch;
 	vm_fault_t ret = VM_FAULT_SIGBUS;
 	struct page *page = NULL;
+	int err;
 
 	if (vmf->pgoff >= grant->len >> PAGE_SHIFT)
 		return VM_FAULT_SIGBUS;
 	/* Allocate the page tables now, so that the owner never waits for our reclaim. */
-	if (apply_to_page_range(vmf->vma->vm_mm, vmf->address, PAGE_SIZE, leave_pte, NULL))
-		return VM_FAULT_OOM;
+	err = apply_to_page_range(vmf->vma->vm_mm, vmf->address, PAGE_SIZE, check_pte, NULL);
+	if (err)
+		return vmf_error(err);
 
 	down_read(&grant->windows->lock);
 	read_lock(&grant->lock);
@@ -119,6 +129,7 @@ static int window_release(struct inode *inode, struct file *file)
 	down_write(&windows->lock);
 	list_del(&window->node);
 	up_write(&windows->lock);
+	atomic_dec(&windows->count);
 	put_page(virt_to_page(window->page));
 	/* The address_space may go with the grant. */
 	file->f_mapping = inode->i_mapping;
@@ -135,16 +146,19 @@ static const struct file_operations window_fops = {
 
 static struct file *window_create(struct usrcache_context *ctx, struct usrcache_grant *grant)
 {
-	struct window *window = kmalloc(sizeof(*window), GFP_KERNEL_ACCOUNT);
+	int flags = grant->rights & USRCACHE_GRANT_WRITE ? O_RDWR : O_RDONLY;
 	struct usrcache_windows *windows = grant->windows;
+	struct window *window;
 	struct file *file;
 
-	if (!window)
-		return ERR_PTR(-ENOMEM);
-	file = anon_inode_getfile("[usrcache]", &window_fops, window,
-				  grant->rights & USRCACHE_GRANT_WRITE ? O_RDWR : O_RDONLY);
+	if (!atomic_add_unless(&windows->count, 1, MAX_WINDOWS))
+		return ERR_PTR(-EMLINK);
+	window = kmalloc(sizeof(*window), GFP_KERNEL_ACCOUNT);
+	file = window ? anon_inode_getfile("[usrcache]", &window_fops, window, flags) :
+			ERR_PTR(-ENOMEM);
 	if (IS_ERR(file)) {
 		kfree(window);
+		atomic_dec(&windows->count);
 		return file;
 	}
 	file->f_mapping = &windows->mapping;

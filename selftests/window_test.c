@@ -130,6 +130,20 @@ TEST_F(grant, maps_are_counted_and_cached_within_a_bound)
 	EXPECT_EQ(-1, mincore(first, PAGE, &resident));
 }
 
+TEST_F(grant, one_grant_has_a_bounded_number)
+{
+	struct usrcache_ioc_map raw = { .size = sizeof(raw) };
+	int fd = dev_open(), count = 0, err;
+
+	EXPORT(self->owned, PAGE, USRCACHE_PEER_MAP);
+	memcpy(&raw.token, &self->token, sizeof(raw.token));
+	while (!(err = dev_call(fd, USRCACHE_IOC_MAP, &raw)))
+		ASSERT_GE(4096, ++count);
+	EXPECT_EQ(-EMLINK, err);
+	must(!munmap((void *)(uintptr_t)raw.out_addr, raw.out_len));
+	EXPECT_EQ(0, dev_call(fd, USRCACHE_IOC_MAP, &raw));
+}
+
 TEST_F(grant, revoke_takes_mappings_away_at_once)
 {
 	char *window;

@@ -1,15 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include <fcntl.h>
-#include <sys/ioctl.h>
 
 #include "core/error.h"
 #include "core/pages.h"
 #include "monitor/monitor.h"
-
-int usrc_monitor_call(const struct usrc_monitor *monitor, unsigned long command, void *arg)
-{
-	return ioctl(monitor->fd, command, arg) ? -errno : 0;
-}
 
 int usrc_monitor_open(struct usrc_monitor *monitor)
 {

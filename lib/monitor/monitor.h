@@ -6,7 +6,9 @@
 #ifndef USRC_MONITOR_H
 #define USRC_MONITOR_H
 
+#include <errno.h>
 #include <linux/usrcache.h>
+#include <sys/ioctl.h>
 
 #include "core/util.h"
 
@@ -31,7 +33,11 @@ void usrc_monitor_unwatch(const struct usrc_monitor *monitor, uint64_t id);
 int usrc_monitor_read(const struct usrc_monitor *monitor, struct usrcache_death *deaths, int max);
 
 /* Any ioctl of <linux/usrcache.h>; returns 0 or a negative errno. */
-int usrc_monitor_call(const struct usrc_monitor *monitor, unsigned long command, void *arg);
+static inline int usrc_monitor_call(const struct usrc_monitor *monitor, unsigned long command,
+				    void *arg)
+{
+	return ioctl(monitor->fd, command, arg) ? -errno : 0;
+}
 
 #pragma GCC visibility pop
 

@@ -126,9 +126,10 @@ static int explain_fault(pid_t pid, uint64_t remote, void *local, bool write)
 	return usrc_peer_explain(-EFAULT);
 }
 
-static int cma_copy(struct usrcache_peer *peer, const union token *token, size_t offset, void *buf,
-		    size_t len, bool write)
+static int cma_copy(struct usrcache_peer *peer, const struct usrcache_token *given, size_t offset,
+		    void *buf, size_t len, bool write)
 {
+	const union token ours = { *given }, *token = &ours;
 	struct terms terms, again;
 	int err = read_terms(token, &terms);
 

@@ -10,18 +10,11 @@ _Static_assert(+USRCACHE_PEER_READ == +USRCACHE_GRANT_READ &&
 /* A watch can die between our finding it and granting on it. */
 #define MAX_ATTEMPTS 3
 
-int usrc_kernel_call(struct usrcache_peer *peer, unsigned long command, void *arg)
-{
-	const struct usrc_monitor *monitor = usrc_cache_monitor(peer->watches);
-
-	return monitor ? usrc_monitor_call(monitor, command, arg) : -ENODEV;
-}
-
 static unsigned int kernel_rights(struct usrcache_peer *peer)
 {
 	struct usrcache_ioc_info info = { .size = sizeof(info) };
 
-	return usrc_kernel_call(peer, USRCACHE_IOC_INFO, &info) ? 0 : info.out_rights;
+	return kernel_call(peer, USRCACHE_IOC_INFO, &info) ? 0 : info.out_rights;
 }
 
 static int no_reg(void *ctx, const struct usrcache_request *what, void **handle)
@@ -51,8 +44,11 @@ int usrc_kernel_open(struct usrcache_peer *peer, const struct usrcache_peer_attr
 	};
 	int err = usrcache_create(&watches, &peer->watches);
 
-	if (err || kernel_rights(peer))
+	if (err)
 		return err;
+	peer->monitor = usrc_cache_monitor(peer->watches);
+	if (kernel_rights(peer))
+		return 0;
 	usrcache_destroy(peer->watches);
 	peer->watches = NULL;
 	return usrc_fail(-ENODEV, "The module has peer access turned off: ask an admin to set its peer_access parameter.");
@@ -103,7 +99,7 @@ static int kernel_export(struct usrcache_peer *peer, struct record *record)
 		if (err)
 			return explain_watch(err, terms);
 		grant.id = id;
-		err = usrc_kernel_call(peer, USRCACHE_IOC_GRANT, &grant);
+		err = kernel_call(peer, USRCACHE_IOC_GRANT, &grant);
 		if (!err) {
 			terms->token.grant = grant.out_token;
 			return 0;
@@ -123,22 +119,22 @@ static void kernel_revoke(struct usrcache_peer *peer, struct record *record)
 	};
 
 	/* It fails only if the grant has ended already. */
-	usrc_kernel_call(peer, USRCACHE_IOC_REVOKE, &revoke);
+	kernel_call(peer, USRCACHE_IOC_REVOKE, &revoke);
 	usrcache_put(peer->watches, record->reg);
 }
 
-static int kernel_copy(struct usrcache_peer *peer, const union token *token, size_t offset,
-		       void *buf, size_t len, bool write)
+static int kernel_copy(struct usrcache_peer *peer, const struct usrcache_token *token,
+		       size_t offset, void *buf, size_t len, bool write)
 {
 	struct usrcache_ioc_copy copy = {
 		.size = sizeof(copy),
 		.flags = write ? USRCACHE_COPY_WRITE : 0,
-		.token = token->grant,
+		.token = (union token) { *token }.grant,
 		.offset = offset,
 		.addr = (uintptr_t)buf,
 		.len = len,
 	};
-	int err = usrc_kernel_call(peer, USRCACHE_IOC_COPY, &copy);
+	int err = kernel_call(peer, USRCACHE_IOC_COPY, &copy);
 
 	return err ? usrc_peer_explain(err) : 0;
 }

@@ -87,7 +87,7 @@ static int mapping_create(struct usrcache_peer *peer, const struct mapping *key,
 	struct usrcache_ioc_map map = { .size = sizeof(map), .token = key->token.grant };
 	struct mapping *mapping = malloc(sizeof(*mapping));
 	struct peer_state *state = peer->state;
-	int err = mapping ? usrc_kernel_call(peer, USRCACHE_IOC_MAP, &map) : -ENOMEM;
+	int err = mapping ? kernel_call(peer, USRCACHE_IOC_MAP, &map) : -ENOMEM;
 
 	if (err) {
 		free(mapping);
@@ -117,7 +117,7 @@ static int mapping_confirm(struct usrcache_peer *peer, struct mapping *mapping, 
 
 	if (mapping->revocations == revocations)
 		return 0;
-	err = usrc_kernel_call(peer, USRCACHE_IOC_COPY, &nothing);
+	err = kernel_call(peer, USRCACHE_IOC_COPY, &nothing);
 	if (!err)
 		mapping->revocations = revocations;
 	else if (!mapping->users)
@@ -155,7 +155,7 @@ int usrcache_peer_map(struct usrcache_peer *peer, const struct usrcache_token *t
 		return usrc_fail(-EINVAL, "The length is zero or addr is NULL: ask for at least one byte.");
 	if (key.token.format != TOKEN_KERNEL)
 		return usrc_peer_explain(key.token.format == TOKEN_EMPTY ? -ERANGE : -EOPNOTSUPP);
-	monitor = usrc_cache_monitor(peer->watches);
+	monitor = monitor_of(peer);
 	if (!monitor)
 		return usrc_peer_explain(-ENODEV);
 

@@ -20,6 +20,8 @@ int usrc_peer_explain(int err)
 		return usrc_fail(err, "The caller's own buffer is not mapped, or forbids the access: check its address and length.");
 	case -EOPNOTSUPP:
 		return usrc_fail(err, "This process's transport cannot serve the token or the right: compare usrcache_peer_query() on both sides, and see the module's peer_access and peer_any_user parameters.");
+	case -EMLINK:
+		return usrc_fail(-ENOMEM, "The export is mapped too many times: have the owner export it again.");
 	default:
 		return usrc_fail(err, "The kernel refused (%m): check the limits on memory and open files, and that %s can be opened.",
 				 USRCACHE_DEVICE);
@@ -41,17 +43,21 @@ int usrc_peer_token_in(const struct usrcache_peer *peer, const struct usrcache_t
 				 -EOPNOTSUPP : -ESTALE);
 }
 
-static int copy(struct usrcache_peer *peer, const struct usrcache_token *token, size_t offset,
-		void *buf, size_t len, bool write)
+/* The token is empty, or bad. */
+static __noinline int copy_nothing(struct usrcache_peer *peer, const struct usrcache_token *token,
+				   bool wants_bytes)
 {
 	union token ours;
-	int err = usrc_peer_token_in(peer, token, &ours);
 
-	if (err)
-		return err;
-	if (ours.format == TOKEN_EMPTY)
-		return offset || len ? usrc_peer_explain(-ERANGE) : 0;
-	return peer->transport->copy(peer, &ours, offset, buf, len, write);
+	return usrc_peer_token_in(peer, token, &ours) ?: wants_bytes ? usrc_peer_explain(-ERANGE) : 0;
+}
+
+static inline int copy(struct usrcache_peer *peer, const struct usrcache_token *token,
+		       size_t offset, void *buf, size_t len, bool write)
+{
+	if (likely(peer && token && token->bytes[0] == peer->transport->format))
+		return peer->transport->copy(peer, token, offset, buf, len, write);
+	return copy_nothing(peer, token, offset || len);
 }
 
 int usrcache_peer_read(struct usrcache_peer *peer, const struct usrcache_token *token,

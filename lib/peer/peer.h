@@ -72,17 +72,30 @@ struct transport {
 	/* The terms are filled in, and so is the head of their token. */
 	int (*export)(struct usrcache_peer *peer, struct record *record);
 	void (*revoke)(struct usrcache_peer *peer, struct record *record);
-	int (*copy)(struct usrcache_peer *peer, const union token *token, size_t offset, void *buf,
-		    size_t len, bool write);
+	int (*copy)(struct usrcache_peer *peer, const struct usrcache_token *token, size_t offset,
+		    void *buf, size_t len, bool write);
 };
 
 /* Constant. */
 struct usrcache_peer {
 	const struct transport *transport;
 	struct usrcache *watches;	/* with the KERNEL transport */
+	const struct usrc_monitor *monitor;	/* theirs; a child must open it again */
 	size_t max_mappings;
 	struct peer_state *state;
 };
+
+static inline const struct usrc_monitor *monitor_of(struct usrcache_peer *peer)
+{
+	return likely(peer->state->original) ? peer->monitor : usrc_cache_monitor(peer->watches);
+}
+
+static inline int kernel_call(struct usrcache_peer *peer, unsigned long command, void *arg)
+{
+	const struct usrc_monitor *monitor = monitor_of(peer);
+
+	return monitor ? usrc_monitor_call(monitor, command, arg) : -ENODEV;
+}
 
 #pragma GCC visibility push(hidden)
 
@@ -95,7 +108,6 @@ int usrc_peer_token_in(const struct usrcache_peer *peer, const struct usrcache_t
 		       union token *copy);
 
 int usrc_kernel_open(struct usrcache_peer *peer, const struct usrcache_peer_attr *attr);
-int usrc_kernel_call(struct usrcache_peer *peer, unsigned long command, void *arg);
 
 void usrc_exports_destroy(struct usrcache_peer *peer);
 void usrc_mappings_destroy(struct usrcache_peer *peer);

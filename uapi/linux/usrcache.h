@@ -281,7 +281,9 @@ struct usrcache_ioc_copy {
  * @out_len: Its length, for munmap().
  *
  * Once the grant has ended, a touch gives SIGBUS. The mapping cannot be pinned,
- * and a forked child does not inherit it. Other errors are those of mmap().
+ * and a forked child does not inherit it. Other errors are those of mmap(), and:
+ *
+ *  - EMLINK: The grant is mapped 4096 times already.
  */
 struct usrcache_ioc_map {
 	__u32 size;

@@ -148,7 +148,8 @@ int usrcache_peer_export(struct usrcache_peer *peer, void *addr, size_t len, uns
  * @token: Its token.
  *
  * On return no copy is in flight, none can start, and every mapping of it gives
- * SIGBUS. No peer can make it wait for long.
+ * SIGBUS. It waits for no peer, however stopped or stuck, but takes time in
+ * proportion to what peers have mapped.
  *
  * Return: 0, also if the pages were replaced; -ESTALE if @peer has no such export.
  */
@@ -190,7 +191,8 @@ int usrcache_peer_write(struct usrcache_peer *peer, const struct usrcache_token 
  *
  * All maps of one token share a mapping, which is writable if the token allows.
  * A touch gives SIGBUS once the token is revoked, and from shortly after its
- * pages are replaced or its owner exits.
+ * pages are replaced or its owner exits. Until that moment, mapping a token
+ * again succeeds too; a copy of zero bytes tells for certain whether it is good.
  *
  * Return: 0, -ENOMEM, or an error as for a copy.
  */
