@@ -57,7 +57,7 @@ struct job {
 	const char *evidence[3];
 };
 
-extern const struct job transfer_job, replace_job, fork_job;
+extern const struct job transfer_job, peer_job, replace_job, fork_job;
 extern const struct job compaction_job, ksm_job, collapse_job, swap_job, numa_job, oom_job;
 
 void buffers_create(void);
