@@ -1,0 +1,3 @@
+# SPDX-License-Identifier: MIT
+
+include $(sort $(wildcard plugins/*/build.mk))

@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: MIT
+/* Registering a message's buffer, and copying to and from another rank's. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "smsc_usrcache.h"
+
+/* What travels to the other rank, which names bytes by their address in ours. */
+struct key {
+	struct usrcache_token token;
+	uint64_t base;
+};
+
+/* Stands for a buffer that could not be exported. No export has a base of zero. */
+static struct key no_key;
+
+/* Open MPI does not say what the buffer is for, so give what its memory allows. */
+static int open_buffer(void *addr, size_t size, struct usrcache_token *token)
+{
+	int err = usrcache_peer_export(smsc_peer, addr, size,
+				       USRCACHE_PEER_READ | USRCACHE_PEER_WRITE, token);
+
+	if (err == -EACCES || err == -EOPNOTSUPP)
+		err = usrcache_peer_export(smsc_peer, addr, size, USRCACHE_PEER_READ, token);
+	if (err)
+		smsc_verbose(WARN, "cannot export %zu bytes: %s", size, usrcache_last_error());
+	return err;
+}
+
+static void *register_region(void *addr, size_t size)
+{
+	struct key *key = malloc(sizeof(*key));
+
+	if (key && !open_buffer(addr, size, &key->token)) {
+		key->base = (uintptr_t)addr;
+		return key;
+	}
+	free(key);
+	/*
+	 * Refuse only what can then go in pieces. A receiver that is refused a
+	 * piece waits for ever, and one that is refused a message gives up a read
+	 * for which its own key was not needed. A failed copy is always made good.
+	 */
+	return smsc_pipeline_takes(size) ? NULL : &no_key;
+}
+
+static void deregister_region(void *data)
+{
+	struct key *key = data;
+
+	if (key == &no_key)
+		return;
+	usrcache_peer_revoke(smsc_peer, &key->token);
+	free(key);
+}
+
+static int copy(void *local, void *remote, size_t size, const void *data, bool write)
+{
+	struct key key;
+	size_t offset;
+	int err;
+
+	if (!data)
+		return OPAL_ERR_BAD_PARAM;
+	/* It may lie in a message header, at any alignment. */
+	memcpy(&key, data, sizeof(key));
+	if (!key.base)
+		return OPAL_ERR_NOT_AVAILABLE;
+
+	/* An address below the base wraps, and is refused as out of range. */
+	offset = (uintptr_t)remote - key.base;
+	if (write)
+		err = usrcache_peer_write(smsc_peer, &key.token, offset, local, size);
+	else
+		err = usrcache_peer_read(smsc_peer, &key.token, offset, local, size);
+	if (!err)
+		return OPAL_SUCCESS;
+	smsc_verbose(WARN, "cannot %s %zu bytes: %s", write ? "write" : "read", size,
+		     usrcache_last_error());
+	return OPAL_ERROR;
+}
+
+static int copy_to(mca_smsc_endpoint_t *endpoint, void *local, void *remote, size_t size, void *key)
+{
+	(void)endpoint;
+	return copy(local, remote, size, key, true);
+}
+
+static int copy_from(mca_smsc_endpoint_t *endpoint, void *local, void *remote, size_t size,
+		     void *key)
+{
+	(void)endpoint;
+	return copy(local, remote, size, key, false);
+}
+
+/* Not CAN_MAP: with it, Open MPI maps addresses that were never registered. */
+mca_smsc_module_t smsc_module = {
+	.features = MCA_SMSC_FEATURE_REQUIRE_REGISTRATION,
+	.registration_data_size = sizeof(struct key),
+	.get_endpoint = smsc_get_endpoint,
+	.return_endpoint = smsc_return_endpoint,
+	.copy_to = copy_to,
+	.copy_from = copy_from,
+	.register_region = register_region,
+	.deregister_region = deregister_region,
+};

@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# shellcheck shell=bash
+# A stock Open MPI 5 and its internal headers, unpacked in the cache and never installed.
+
+fetch_openmpi() {
+	say "fetching conda-forge's Open MPI 5 into $1"
+	quietly micromamba create -y -r "$1/mamba" -p "$1/prefix" --override-channels \
+		-c conda-forge 'openmpi=5.0'
+	rm -rf "$1/mamba"
+}
+
+# apt_trixie DIR ARG...: apt-get with no sources or state but those in DIR.
+apt_trixie() {
+	quietly apt-get -o Dir::Etc::SourceList="$1/sources.list" -o Dir::Etc::SourceParts=- \
+		-o Dir::State::Lists="$1/lists" -o Dir::State::status=/dev/null \
+		-o Dir::Cache="$1" -o Acquire::Languages=none "${@:2}"
+}
+
+fetch_openmpi_headers() {
+	local dir=$1 apt=$1/apt mirror deb
+
+	need_debian_archive "set OPENMPI_PREFIX to an Open MPI built --with-devel-headers"
+	# shellcheck disable=SC2016
+	mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Codename: bookworm' |
+		sed -n 1p)
+	[ -n "$mirror" ] || die "apt has no Debian mirror among its sources"
+
+	say "fetching Open MPI's internal headers from Debian 13 into $dir"
+	mkdir -p "$apt/lists/partial" "$dir/include"
+	cd "$apt" || return
+	printf '%s %s trixie main\n' deb "$mirror" deb-src "$mirror" >sources.list
+	apt_trixie "$apt" update
+	apt_trixie "$apt" download libopenmpi-dev libpmix-dev libhwloc-dev libevent-dev
+	apt_trixie "$apt" source --download-only openmpi
+	for deb in *.deb; do
+		dpkg -x "$deb" .
+	done
+	cp -RL usr/lib/*/openmpi/include/openmpi usr/lib/*/pmix2/include/* \
+		usr/include/{hwloc*,ev*} usr/include/*/hwloc "$dir/include"
+	# The package leaves these out, although its other headers include them.
+	tar -C "$dir/include/openmpi" --strip-components=1 --wildcards \
+		-xf openmpi_*.orig.tar.* '*/opal/mca/threads/pthreads/*.h'
+	cd "$dir" && rm -r "$apt"
+}
+
+# Prints the prefix, or says why there is none and fails.
+openmpi_prefix() {
+	local prefix=${OPENMPI_PREFIX:-$CACHE/openmpi-5.0/prefix}
+
+	if [ -z "${OPENMPI_PREFIX:-}" ] && [ ! -e "$CACHE/openmpi-5.0/.complete" ]; then
+		command -v micromamba >/dev/null ||
+			die "set OPENMPI_PREFIX to an Open MPI 5.0, or put micromamba on PATH"
+		cached "$CACHE/openmpi-5.0" fetch_openmpi
+	fi
+	[[ $("$prefix/bin/ompi_info" --version 2>&1) == 'Open MPI v5.0.'* ]] ||
+		die "$prefix holds no Open MPI 5.0"
+	realpath "$prefix"
+}
+
+# openmpi_include PREFIX: prints the folders that the component needs on its include path.
+openmpi_include() {
+	local ours=$CACHE/openmpi-5.0-headers
+
+	if [ -e "$1/include/openmpi/opal/mca/smsc/smsc.h" ]; then
+		echo "$1/include"
+	else
+		need xz-utils:xz
+		cached "$ours" fetch_openmpi_headers
+		echo "$1/include $ours/include"
+	fi
+}
