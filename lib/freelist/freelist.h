@@ -78,6 +78,8 @@ struct usrcache_freelist {
 	unsigned int cooldown;		/* locked calls to go before stashes open again */
 	unsigned int nr_open, stashes_end;
 	pthread_t resizer;
+	int resizer_cancel;		/* its cancellation state before */
+	int grow_error;			/* the last */
 	pthread_cond_t changed;		/* the depot gained items, or resizing ended */
 	struct list slabs;
 	struct usrcache_freelist_stats stats;	/* in_use is worked out when asked for */

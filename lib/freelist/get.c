@@ -22,12 +22,13 @@ struct lack {
  * since they arrived, which is why a thread that grows the list gets an item.
  *
  * Growing comes before reclaiming: a list only just large enough would otherwise
- * take items from one thread for another for ever.
+ * take items from one thread for another for ever. With @err, growth has failed
+ * too recently to be tried again.
  */
-static struct lack stock_depot(struct usrcache_freelist *list, size_t count)
+static struct lack stock_depot(struct usrcache_freelist *list, size_t count, int err)
 {
 	const struct usrcache_freelist_attr *attr = attr_of(list);
-	int err = 0;
+	uint64_t failures = list->stats.grow_failures;
 
 	if (is_disowned(list))
 		return (struct lack) { -EPERM, false };
@@ -49,6 +50,10 @@ static struct lack stock_depot(struct usrcache_freelist *list, size_t count)
 		if (called_from_resizer(list))
 			return (struct lack) { -EDEADLK, false };
 		usrc_freelist_sleep(list, NULL);
+		/* Or a thread that keeps trying could keep us here, past any deadline. */
+		if (list->stats.grow_failures != failures)
+			err = usrc_fail(list->grow_error,
+					"Another thread has just failed to grow the free list (%m): put some items, or see to the memory and memlock limits.");
 	}
 	return (struct lack) { 0, false };
 }
@@ -97,7 +102,7 @@ int usrc_depot_get(struct usrcache_freelist *list, struct usrcache_item **items,
 				 count, attr_of(list)->max);
 	usrc_thread_attach();
 	usrc_freelist_lock(list);
-	return finish_get(list, stock_depot(list, count), items, count);
+	return finish_get(list, stock_depot(list, count, 0), items, count);
 }
 
 static uint64_t monotonic_ns(void)
@@ -137,33 +142,49 @@ static bool put_would_help(const struct usrcache_freelist *list, struct lack lac
 	return lack.explained ? list->stats.items > 0 : lack.err == -EAGAIN;
 }
 
+static struct lack wait_for_stock(struct usrcache_freelist *list, uint64_t deadline,
+				  int (*progress)(void *arg), void *arg)
+{
+	struct lack lack = stock_depot(list, 1, 0);
+	uint64_t retry = monotonic_ns() + RETRY_NS;
+
+	list->stats.waits += put_would_help(list, lack);
+	while (put_would_help(list, lack)) {
+		uint64_t now = monotonic_ns(), wake = lack.explained ? retry : now + SLEEP_NS;
+		int err = 0;
+
+		/* If growth failed, its message names the better remedy. */
+		if (now >= deadline)
+			return (struct lack) { -ETIMEDOUT, lack.explained };
+		if (progress)
+			err = make_progress(list, progress, arg);
+		else
+			sleep_until(list, wake < deadline ? wake : deadline);
+		if (err)
+			return (struct lack) { err, true };
+
+		if (lack.explained && monotonic_ns() < retry) {
+			lack = stock_depot(list, 1, lack.err);
+		} else {
+			lack = stock_depot(list, 1, 0);
+			retry = monotonic_ns() + RETRY_NS;
+		}
+	}
+	return lack;
+}
+
 int usrc_depot_wait(struct usrcache_freelist *list, int64_t timeout_ns,
 		    int (*progress)(void *arg), void *arg, struct usrcache_item **item)
 {
 	uint64_t deadline = timeout_ns < 0 ? UINT64_MAX : monotonic_ns() + timeout_ns;
 	struct lack lack;
+	int cancel;
 
 	usrc_thread_attach();
 	usrc_freelist_lock(list);
-	lack = stock_depot(list, 1);
-	list->stats.waits += put_would_help(list, lack);
-
-	while (put_would_help(list, lack)) {
-		uint64_t now = monotonic_ns(), wake = now + (lack.explained ? RETRY_NS : SLEEP_NS);
-
-		if (now >= deadline) {
-			/* If growth failed, its message names the better remedy. */
-			lack.err = -ETIMEDOUT;
-			break;
-		}
-		if (progress) {
-			lack = (struct lack) { make_progress(list, progress, arg), true };
-			if (lack.err)
-				break;
-		} else {
-			sleep_until(list, wake < deadline ? wake : deadline);
-		}
-		lack = stock_depot(list, 1);
-	}
+	/* A thread cancelled in @progress would be a waiter for ever. */
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
+	lack = wait_for_stock(list, deadline, progress, arg);
+	pthread_setcancelstate(cancel, NULL);
 	return finish_get(list, lack, item, 1);
 }

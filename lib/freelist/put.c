@@ -58,6 +58,7 @@ static enum verdict judge(const struct usrcache_freelist *list, struct usrcache_
 static int report(struct usrcache_freelist *list, const void *item, enum verdict verdict)
 {
 	const struct usrcache_freelist_attr *attr = attr_of(list);
+	int cancel;
 
 	list->stats.bad_puts++;
 	list->waiters++;
@@ -67,8 +68,10 @@ static int report(struct usrcache_freelist *list, const void *item, enum verdict
 	else
 		usrc_set_error(-EINVAL, "%p is not an item of this free list: put each item where it came from.",
 			       item);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
 	if (attr->bad_put)
 		attr->bad_put(attr->ctx, item, usrcache_last_error());
+	pthread_setcancelstate(cancel, NULL);
 	usrc_freelist_lock(list);
 	list->waiters--;
 	return -EINVAL;

@@ -8,12 +8,15 @@
 static void begin_resize(struct usrcache_freelist *list)
 {
 	list->resizing = true;
+	/* Cancelled in a callback, it would be resizing for ever. */
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &list->resizer_cancel);
 	list->resizer = pthread_self();
 }
 
 static void end_resize(struct usrcache_freelist *list)
 {
 	list->resizing = false;
+	pthread_setcancelstate(list->resizer_cancel, NULL);
 	pthread_cond_broadcast(&list->changed);
 }
 
@@ -90,7 +93,10 @@ int usrc_freelist_grow(struct usrcache_freelist *list, size_t count)
 		err = usrc_fail(-ENOMEM, "No memory to keep track of more items: free some.");
 		usrc_freelist_lock(list);
 	}
-	list->stats.grow_failures += !!err;
+	if (err) {
+		list->stats.grow_failures++;
+		list->grow_error = err;
+	}
 	end_resize(list);
 	return err;
 }

@@ -317,4 +317,45 @@ TEST(an_unregistered_list_starts_again_in_a_child)
 	}
 }
 
+struct poller {
+	struct usrcache_freelist *list;
+	struct usrcache_item *item;
+	int polls;
+};
+
+static int put_at_last(void *arg)
+{
+	struct poller *poller = arg;
+
+	pthread_cancel(pthread_self());
+	pthread_testcancel();
+	if (++poller->polls == 2000)
+		usrcache_freelist_put(poller->list, poller->item);
+	return 1;
+}
+
+TEST(polling_neither_hammers_a_refusing_device_nor_is_cancelled)
+{
+	struct fake device;
+	struct usrcache_attr cache_attr = fake_attr(&device);
+	struct usrcache *cache;
+	struct usrcache_freelist_attr attr = {
+		.size = sizeof(attr), .payload_size = getpagesize(), .initial = 1, .grow_by = 1,
+		.caches = &cache, .n_caches = 1,
+	};
+	struct poller poller = {};
+	struct usrcache_item *item;
+	int err;
+
+	ASSERT_EQ(0, usrcache_create(&cache_attr, &cache));
+	ASSERT_EQ(0, usrcache_freelist_create(&attr, &poller.list));
+	poller.item = usrcache_freelist_get(poller.list);
+	device.reg_error = -ENOMEM;
+	err = usrcache_freelist_get_wait(poller.list, -1, put_at_last, &poller, &item);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+	EXPECT_EQ(0, err);
+	EXPECT_EQ(poller.item, item);
+	EXPECT_GT(1000, device.calls);
+}
+
 TEST_HARNESS_MAIN

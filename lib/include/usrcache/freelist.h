@@ -96,6 +96,7 @@ enum usrcache_freelist_flags {
  * @bad_put, those of one list never run at the same time, so a thread that needs
  * the list to grow waits for them. They may call the list, but what would wait
  * for their own return fails with -EDEADLK. A callback's -EAGAIN becomes -ENOMEM.
+ * A child forked inside any callback must not return from it.
  */
 struct usrcache_freelist_attr {
 	size_t size;
@@ -154,7 +155,8 @@ struct usrcache_item *usrcache_freelist_get(struct usrcache_freelist *list) USRC
  *
  * It also waits if the list could not grow, and keeps trying that, unless the
  * list has no item that could be put. Waiters are served in no fixed order. It is
- * not a cancellation point, and signals do not end it.
+ * not a cancellation point, and signals do not end it. Like growth, another
+ * thread's trim is waited out whatever the time-out.
  *
  * Return: 0; -ETIMEDOUT; the error of @progress; why a list with no items could
  * not grow; -EPERM in a forked child; -EDEADLK; -EINVAL.

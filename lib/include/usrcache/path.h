@@ -175,6 +175,7 @@ int usrcache_path_open(const struct usrcache_path_attr *attr, struct usrcache_pa
  * @port: The port, on which no other call may be running; NULL does nothing
  *
  * Return: 0, or -EBUSY and nothing changed if a lookup is found still waiting.
+ * That catches a mistake; it is no way to wait for other threads.
  */
 int usrcache_path_close(struct usrcache_path_port *port);
 
@@ -208,7 +209,9 @@ int usrcache_path_resolve(struct usrcache_path_port *port, const struct usrcache
  * @errors: Receives the result of each query; may be NULL
  *
  * A query that fails does not stop the others. But a bad argument anywhere
- * (-EINVAL, -E2BIG) or -ENOMEM fails them all, before anything is sent.
+ * (-EINVAL, -E2BIG) or -ENOMEM fails them all, before anything is sent. Each
+ * answer was good at some moment of the call, and the fabric may change between
+ * two: the port's count of flushes tells.
  *
  * Return: 0 if all succeeded, else the error of the first that did not, as for
  * usrcache_path_resolve().
