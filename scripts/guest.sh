@@ -39,7 +39,8 @@ module_for() {
 	local stage
 
 	stage=$BUILD/kmod-$(basename "$1")
-	build module KDIR="$1/build" KMOD_DIR="$stage"
+	mkdir -p "$BUILD"
+	(flock 9; build module KDIR="$1/build" KMOD_DIR="$stage") 9>"$stage.lock"
 	echo "$stage/usrcache.ko"
 }
 

@@ -10,15 +10,27 @@ PASSED=0 FAILED=0 SKIPPED=0
 # Runs a command that prints TAP. A skip fails unless a line of
 # selftests/expected-skips matches "NAME: the skipped test".
 suite() {
-	local name=$1 log=$LOGS/${1//[ \/]/-}.log start=$SECONDS status passed failed skipped
+	start_suite "$@"
+	finish_suite "$1"
+}
 
-	shift
+log_of() { echo "$LOGS/${1//[ \/]/-}.log"; }
+
+declare -A SUITE_PID SUITE_START
+
+# The two halves, for suites that run side by side.
+start_suite() {
 	mkdir -p "$LOGS"
-	# Not "|| status=$?", which would switch "set -e" off inside the command.
-	set +e
-	(set -e; "$@") >"$log" 2>&1 </dev/null
-	status=$?
-	set -e
+	SUITE_START[$1]=$SECONDS
+	"${@:2}" >"$(log_of "$1")" 2>&1 </dev/null &
+	SUITE_PID[$1]=$!
+}
+
+finish_suite() {
+	local name=$1 start=${SUITE_START[$1]} status=0 log passed failed skipped
+
+	log=$(log_of "$name")
+	wait "${SUITE_PID[$name]}" || status=$?
 	read -r passed failed skipped < <(awk -v suite="$name" -v status=$status \
 		-v skips="$TOP/selftests/expected-skips" -f "$TOP/scripts/tap.awk" "$log")
 	PASSED=$((PASSED + passed)) FAILED=$((FAILED + failed)) SKIPPED=$((SKIPPED + skipped))
