@@ -15,11 +15,12 @@
 #define PAGE 4096UL
 #define KIB64 (64UL << 10)
 #define GIB (1UL << 30)
+#define RUNS 5
 
 /* The fewest instructions for one @step, in a few runs of @count: a timer tick spoils some. */
 #define cost(count, step) ({						\
 	double best = 1e18;						\
-	for (int run = 0; run < 5; run++) {				\
+	for (int nth = 0; nth < RUNS; nth++) {				\
 		uint64_t start = now_ns();				\
 		double each;						\
 		for (size_t i = 0; i < (count); i++)			\
@@ -132,16 +133,16 @@ struct crowd {
 /* Kills and remakes entries from all over the first @entries pages. */
 static struct crowd crowd_costs(struct usrcache *cache, char *pages, size_t entries)
 {
-	const size_t sample = 100, gap = entries / sample / 2 * PAGE;
+	const size_t run = 20, sample = RUNS * run, gap = entries / sample / 2 * PAGE;
 	struct crowd crowd;
 	char *page = pages;
 
-	crowd.invalidation = cost(sample / 5, drop(cache, page += gap));
+	crowd.invalidation = cost(run, drop(cache, page += gap));
 	for (page = pages; page < pages + sample * gap;)
 		*(page += gap) = 1;
 	page = pages;
 	registrations = 0;
-	crowd.miss = cost(sample / 5, touch(cache, page += gap, PAGE));
+	crowd.miss = cost(run, touch(cache, page += gap, PAGE));
 	require(registrations == sample, "every dropped page must miss");
 	return crowd;
 }

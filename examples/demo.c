@@ -62,7 +62,8 @@ static void transfer(struct usrcache *cache, char *buffer, struct result *result
 	const struct usrcache_reg *reg;
 	int err;
 
-	memset(buffer, (int)++result->transfers, LEN);
+	result->transfers++;
+	memset(buffer, (int)result->transfers, LEN);
 
 	err = usrcache_get(cache, buffer, LEN, 0, &reg);
 	need(!err, usrcache_last_error());

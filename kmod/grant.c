@@ -262,7 +262,6 @@ int usrcache_grant_confirm(struct usrcache_grant *grant)
 {
 	struct usrcache_watch *watch;
 	unsigned long suspicions = 0;
-	int ret;
 
 	read_lock(&grant->lock);
 	watch = usrcache_grant_watch(grant);
@@ -273,7 +272,7 @@ int usrcache_grant_confirm(struct usrcache_grant *grant)
 	}
 	read_unlock(&grant->lock);
 
-	if (wait_event_killable(grant->verdicts, (ret = verdict_on(grant, suspicions)) != -EAGAIN))
+	if (wait_event_killable(grant->verdicts, verdict_on(grant, suspicions) != -EAGAIN))
 		return -EINTR;
-	return ret;
+	return verdict_on(grant, suspicions);
 }

@@ -57,7 +57,7 @@ fetch_kernel_source() {
 	need_debian_archive "set KSRC to an unpacked Linux 6.12 source tree"
 	unpack_packages "$dir" linux-source-6.12
 	tar -C "$dir" --strip-components=1 -xf "$dir/usr/src/linux-source-6.12.tar.xz"
-	rm -r "$dir/usr/src" "$dir/usr/share"
+	rm -r "$dir/usr/src" "${dir:?}/usr/share"
 }
 
 # Prints the source tree that has the kselftest harness and checkpatch.

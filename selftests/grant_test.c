@@ -151,9 +151,11 @@ TEST_F(grant, nothing_is_written_after_revoke)
 	}
 }
 
+typedef FIXTURE_DATA(grant) grant_fixture;
+
 static void *write_from_local(void *arg)
 {
-	FIXTURE_DATA(grant) *self = arg;
+	const grant_fixture *self = arg;
 
 	return (void *)(long)usrcache_peer_write(self->peer, &self->token, 0, self->local, LEN);
 }

@@ -10,7 +10,7 @@
 int usrcache_invalidate(struct usrcache *cache, const void *addr, size_t len)
 {
 	static const struct usrc_thread bad_range = {
-		.message = "usrcache_invalidate() was given no cache, or a range that is null, empty or wraps: pass a real one.",
+		.message = "Cannot invalidate without a cache, or a range that is null, empty or wraps: pass a real one.",
 	};
 	uintptr_t start = (uintptr_t)addr;
 

@@ -18,6 +18,7 @@
 #define unlikely(x)	__builtin_expect(!!(x), 0)
 
 #define ARRAY_SIZE(a)	(sizeof(a) / sizeof(*(a)))
+#define SAME_VALUE(a, b) ((long)(a) == (long)(b))
 #define container_of(ptr, type, member) ((type *)((char *)(ptr) - offsetof(type, member)))
 #define offsetofend(type, member) (offsetof(type, member) + sizeof(((type *)0)->member))
 
@@ -31,7 +32,7 @@
 /* Advances a counter that only this thread writes, after all that it did before. */
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__) && !defined(__clang__)
 /* GCC would spend three instructions and a register. */
-#define local_inc(x) __asm__ volatile("inc%z0 %0" : "+m"(x) : : "memory")
+#define local_inc(x) ({ __asm__ volatile("inc%z0 %0" : "+m"(x) : : "memory"); })
 #else
 #define local_inc(x) do { store_release(&(x), (x) + 1); barrier(); } while (0)
 #endif

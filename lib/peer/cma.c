@@ -53,7 +53,7 @@ static void cma_revoke(struct usrcache_peer *peer, struct record *record)
 	explicit_bzero(&record->terms.token, sizeof(record->terms.token));
 }
 
-static int ptrace_scope(void)
+static int yama_level(void)
 {
 	int fd = open("/proc/sys/kernel/yama/ptrace_scope", O_RDONLY | O_CLOEXEC);
 	char digit = '0';
@@ -72,7 +72,7 @@ static int explain_refusal(pid_t pid)
 	char byte = 0, path[32];
 	struct iovec own = { &byte, 1 };
 	struct stat owner;
-	int scope = ptrace_scope();
+	int scope = yama_level();
 
 	if (process_vm_readv(getpid(), &own, 1, &own, 1, 0) < 0)
 		return usrc_fail(-EPERM, "A seccomp filter or the kernel's configuration forbids process_vm_readv(): allow it, or load the usrcache module.");

@@ -2,10 +2,11 @@
 /* The transport through the module: a cached watch, and a grant for each export. */
 #include "peer/peer.h"
 
-_Static_assert(+USRCACHE_PEER_READ == +USRCACHE_GRANT_READ &&
-	       +USRCACHE_PEER_WRITE == +USRCACHE_GRANT_WRITE &&
-	       +USRCACHE_PEER_MAP == +USRCACHE_GRANT_MAP &&
-	       +USRCACHE_PEER_ANY_USER == +USRCACHE_GRANT_ANY_USER, "rights pass straight through");
+_Static_assert(SAME_VALUE(USRCACHE_PEER_READ, USRCACHE_GRANT_READ) &&
+	       SAME_VALUE(USRCACHE_PEER_WRITE, USRCACHE_GRANT_WRITE) &&
+	       SAME_VALUE(USRCACHE_PEER_MAP, USRCACHE_GRANT_MAP) &&
+	       SAME_VALUE(USRCACHE_PEER_ANY_USER, USRCACHE_GRANT_ANY_USER),
+	       "rights pass straight through");
 
 /* A watch can die between our finding it and granting on it. */
 #define MAX_ATTEMPTS 3
@@ -126,10 +127,11 @@ static void kernel_revoke(struct usrcache_peer *peer, struct record *record)
 static int kernel_copy(struct usrcache_peer *peer, const struct usrcache_token *token,
 		       size_t offset, void *buf, size_t len, bool write)
 {
+	const union token ours = { *token };
 	struct usrcache_ioc_copy copy = {
 		.size = sizeof(copy),
 		.flags = write ? USRCACHE_COPY_WRITE : 0,
-		.token = (union token) { *token }.grant,
+		.token = ours.grant,
 		.offset = offset,
 		.addr = (uintptr_t)buf,
 		.len = len,

@@ -1,9 +1,5 @@
 // SPDX-License-Identifier: MIT
 #include "alloc.h"
-#include "core/pages.h"
-
-void *__real_usrc_pages_alloc(size_t size, enum usrc_fork in_child);
-void __real_usrc_pages_free(void *pages, size_t size);
 
 static long countdown, outstanding;
 

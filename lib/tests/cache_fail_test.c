@@ -107,7 +107,7 @@ static void use_pieces(struct life *life, size_t first, size_t pages)
 {
 	struct usrcache_request request = { sizeof(request), AT(first), pages * PAGE, 0, 0, NULL };
 	const struct usrcache_reg *regs[8];
-	size_t count = ARRAY_SIZE(regs), covered;
+	size_t count = 8, covered;
 
 	if (refused(life, usrcache_get_pieces(life->cache, &request, regs, &count, &covered)))
 		return;

@@ -322,7 +322,7 @@ TEST_F(cache, bad_ranges_and_flags_change_nothing)
 		EXPECT_EQ(-EINVAL, usrcache_get(self->cache, ranges[i].addr, ranges[i].len, 0, &reg));
 		EXPECT_NE(NULL, strstr(usrcache_last_error(), "pass a real buffer"));
 		EXPECT_EQ(-EINVAL, usrcache_invalidate(self->cache, ranges[i].addr, ranges[i].len));
-		EXPECT_NE(NULL, strstr(usrcache_last_error(), "usrcache_invalidate"));
+		EXPECT_NE(NULL, strstr(usrcache_last_error(), "Cannot invalidate"));
 	}
 	EXPECT_EQ(-EINVAL, usrcache_get_ex(self->cache, &request, &reg));
 	EXPECT_EQ(-EINVAL, usrcache_get_ex(self->cache, NULL, &reg));

@@ -3,10 +3,11 @@
 
 #include "core/error.h"
 
-_Static_assert(+USRCACHE_LOCAL_WRITE == +IBV_ACCESS_LOCAL_WRITE &&
-	       +USRCACHE_REMOTE_WRITE == +IBV_ACCESS_REMOTE_WRITE &&
-	       +USRCACHE_REMOTE_READ == +IBV_ACCESS_REMOTE_READ &&
-	       +USRCACHE_REMOTE_ATOMIC == +IBV_ACCESS_REMOTE_ATOMIC, "rights pass straight through");
+_Static_assert(SAME_VALUE(USRCACHE_LOCAL_WRITE, IBV_ACCESS_LOCAL_WRITE) &&
+	       SAME_VALUE(USRCACHE_REMOTE_WRITE, IBV_ACCESS_REMOTE_WRITE) &&
+	       SAME_VALUE(USRCACHE_REMOTE_READ, IBV_ACCESS_REMOTE_READ) &&
+	       SAME_VALUE(USRCACHE_REMOTE_ATOMIC, IBV_ACCESS_REMOTE_ATOMIC),
+	       "rights pass straight through");
 
 /* Offsets count from the region's start; nothing is pinned; a window may be bound to it. */
 #define PRIVATE_ACCESS (IBV_ACCESS_ZERO_BASED | IBV_ACCESS_ON_DEMAND | IBV_ACCESS_MW_BIND)

@@ -22,14 +22,20 @@ user_files() { files "$1" | grep -Ev '^(kmod|uapi)/' || true; }
 each() { xargs -r -P "$JOBS" -n 4 "$@"; }
 
 checkpatch() {
-	each "$KSRC/scripts/checkpatch.pl" --no-tree --quiet --terse --show-types --file "$@"
+	each "$KSRC/scripts/checkpatch.pl" --no-tree --quiet --terse --show-types --no-summary \
+		--file "$@"
 }
 
 kernel_style() {
-	files '^(kmod|uapi)/.*\.[ch]$' | checkpatch
 	# These ask for things that exist only inside the kernel.
-	user_files '\.[ch]$' | checkpatch --ignore \
-		PREFER_DEFINED_ATTRIBUTE_MACRO,STRCPY,STRNCPY,ARRAY_SIZE,VOLATILE,MEMORY_BARRIER,NEW_TYPEDEFS,PREFER_FALLTHROUGH,ENOSYS,USE_NEGATIVE_ERRNO
+	local ignore=PREFER_DEFINED_ATTRIBUTE_MACRO,STRCPY,STRNCPY,ARRAY_SIZE,VOLATILE
+
+	ignore+=,MEMORY_BARRIER,NEW_TYPEDEFS,PREFER_FALLTHROUGH,ENOSYS,USE_NEGATIVE_ERRNO
+	files '^(kmod|uapi)/.*\.[ch]$' | checkpatch
+	user_files '\.[ch]$' | sed '/^selftests\/way\.h$/d' | checkpatch --ignore $ignore
+	# Its macros define tests, and checkpatch takes them for statements.
+	files '^selftests/way\.h$' |
+		checkpatch --ignore $ignore,COMPLEX_MACRO,MULTISTATEMENT_MACRO_USE_DO_WHILE
 }
 
 # clang-tidy needs each file's flags, so it sees what "make everything" would compile.
@@ -43,7 +49,7 @@ tidy() {
 }
 
 shell_style() {
-	files '\.sh$|^run$|^\.ci/run$|^selftests/guest/(init|main)$' | xargs -r shellcheck -x
+	files '\.sh$|^run$|^\.ci/run$|^selftests/(guest/(init|main)|fabric/(serve|command_test))$' | xargs -r shellcheck -x
 }
 
 kernel_doc() {
