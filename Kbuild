@@ -21,3 +21,4 @@ $(obj)/kmod/probes.h: $(usrcache-probes) $(objtree)/Module.symvers FORCE
 
 $(addprefix $(obj)/,$(usrcache-y)): $(obj)/kmod/probes.h
 targets += kmod/probes.h
+clean-files += kmod/probes.h

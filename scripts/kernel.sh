@@ -89,7 +89,7 @@ build_debug_kernel() {
 kernel_dir() {
 	local dir=$CACHE/kernel-$1 fragment=$TOP/selftests/guest/debug.config
 
-	need kmod:depmod xz-utils:xz 'libelf1:true'
+	need kmod:depmod xz-utils:xz pahole:pahole
 	case $1 in
 	6.1) cached "$dir" fetch_stock_kernel linux-headers-amd64 ;;
 	6.12) cached "$dir" fetch_stock_kernel linux-headers-6.12-amd64 ;;
