@@ -7,6 +7,15 @@
 
 #define INBOX (64UL << 10)
 
+/* Before the harness forks, so that each test need not load every provider again. */
+static __attribute__((constructor)) void load_providers(void)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+
+	if (devices)
+		ibv_free_device_list(devices);
+}
+
 void adapter_open(struct adapter *adapter, struct ibv_pd *pd)
 {
 	must(!loopback_create(&adapter->link, pd));

@@ -47,17 +47,15 @@ TEST_F(grant, harmless_events_leave_tokens_valid)
 
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
 		struct memory m = {};
-		size_t span;
 
 		kinds[i](&m);
 		if (m.missing)
 			SKIP(return, "needs %s", m.missing);
-		span = m.len > m.page ? m.len : m.page;
 		EXPORT(m.addr, m.len, USRCACHE_PEER_READ);
 		must(!in_child(m.addr[0]++));
 		fill(m.addr, m.len, i);
-		must(!madvise(m.addr, span, m.flags & MAP_SHARED ? MADV_DONTNEED : MADV_FREE));
-		must(!mprotect(m.addr, span, PROT_READ));
+		must(!madvise(m.addr, span(&m), m.flags & MAP_SHARED ? MADV_DONTNEED : MADV_FREE));
+		must(!mprotect(m.addr, span(&m), PROT_READ));
 		EXPECT_EQ(0, in_child(_exit(READ(&self->token, 0, m.len))));
 		EXPECT_EQ(0, memcmp(self->local, m.addr, m.len));
 	}

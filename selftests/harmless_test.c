@@ -15,11 +15,6 @@
 
 #define KSM "/sys/kernel/mm/ksm/"
 
-static size_t span(const struct memory *m)
-{
-	return m->len > m->page ? m->len : m->page;
-}
-
 static void advise(struct memory *m, int advice)
 {
 	must(!madvise(m->addr, span(m), advice));

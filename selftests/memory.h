@@ -23,7 +23,13 @@ struct memory {
 	const char *missing;	/* what this machine lacks for the test */
 };
 
-/* These have an unused page before them, and as much again as their length after. */
+/* The whole mapping, which for huge pages is more than the buffer. */
+static inline size_t span(const struct memory *m)
+{
+	return m->len > m->page ? m->len : m->page;
+}
+
+/* These have an unused page before them, and as much again as their span after. */
 void anon_memory(struct memory *m);
 void shared_anon_memory(struct memory *m);
 void memfd_memory(struct memory *m);

@@ -13,12 +13,6 @@
 
 #define PUNCH (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE)
 
-/* The whole mapping, which for huge pages is more than the buffer. */
-static size_t span(const struct memory *m)
-{
-	return m->len > m->page ? m->len : m->page;
-}
-
 /* One page: in the middle, unless the buffer is part of one. */
 static off_t middle(const struct memory *m)
 {
