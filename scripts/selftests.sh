@@ -14,7 +14,9 @@ kselftests() {
 	local runner=(/run/usrcache/kselftest/run_kselftest.sh) kernel
 
 	# The fuzzer is slowest, and finds most, where every access is checked.
-	[ "$1" != debug ] || runner=(env USRCACHE_FUZZ_SECONDS=30 "${runner[@]}")
+	# There, 100,000 deaths would take ten minutes.
+	[ "$1" != debug ] ||
+		runner=(env USRCACHE_FUZZ_SECONDS=30 USRCACHE_TEST_DEATHS=5000 "${runner[@]}")
 	kernel=$(kernel_dir "$1")
 	module_for "$kernel" >/dev/null
 	# Most tests keep only one processor busy.

@@ -10,6 +10,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include "../lib/tests/dice.h"
 #include "../lib/tests/fake.h"
 #include "harness.h"
 #include "memory.h"
@@ -69,7 +70,7 @@ TEST_F(monitor, hits_make_no_system_call)
 
 TEST_F(monitor, nobody_collects_100000_deaths)
 {
-	const size_t count = 100000;
+	const size_t count = number_from_env("USRCACHE_TEST_DEATHS", 100000);
 	char *pages;
 
 	if (!may_pin(count * PAGE))
