@@ -135,7 +135,7 @@ TEST_F(cache, no_page_gets_what_nobody_asked)
 
 	for (int i = 0; i < 20000; i++) {
 		size_t pages = 1 + rand_r(&seed) % 12, first = rand_r(&seed) % (PAGES - pages);
-		unsigned int dice = rand_r(&seed), access = dice & dice >> 8 & REMOTE;
+		unsigned int dice = rand_r(&seed), access = dice & (dice >> 8) & REMOTE;
 		const struct usrcache_reg *reg;
 
 		if (i % 3 == 0) {
