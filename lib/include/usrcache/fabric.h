@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef USRCACHE_FABRIC_H
+#define USRCACHE_FABRIC_H
+
+#include <usrcache/error.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/**
+ * DOC: A memory monitor for libfabric
+ *
+ * libfabric keeps registrations in a cache of its own, and relies on a monitor
+ * to know which are still good. This monitor asks the usrcache module, so it
+ * also sees raw system calls, truncation and other processes. The program goes
+ * on using fi_mr_reg() and fi_close().
+ *
+ * Only a watch that is older than a registration can vouch for it. So the first
+ * registration of a range starts a watch and is not cached, the second is
+ * cached, and the third is a hit. A range that cannot be watched is never cached.
+ *
+ * A child that is forked while a domain is open caches nothing until it has
+ * closed all of its domains.
+ *
+ * Both calls are thread-safe. Do not make them from inside libfabric, as in a
+ * logging callback, or from inside an allocator.
+ */
+
+/**
+ * usrcache_fabric_install() - Make the module libfabric's memory monitor
+ *
+ * Call it before the first domain is opened. It initialises libfabric, which
+ * then reads its environment variables. The monitor stays until the process
+ * ends, and further calls do nothing.
+ *
+ * After a failure libfabric keeps the monitor that it had, and
+ * usrcache_last_error() names the cause.
+ *
+ * Return: 0; -ENODEV if the module cannot be had; -EBUSY if a domain with a cache
+ * is open, or another monitor has been imported; -EPERM if FI_MR_CACHE_MONITOR
+ * chooses a monitor; -EOPNOTSUPP if libfabric is older than 1.17, refuses the
+ * import, or offers a provider that may use its cache without asking the monitor;
+ * -EINVAL for a bad environment variable; -ENOMEM.
+ */
+int usrcache_fabric_install(void);
+
+/**
+ * usrcache_fabric_progress() - Have libfabric drop its stale registrations
+ *
+ * No stale registration is used, with or without this call. But libfabric keeps
+ * one, and its old pages, until it looks it up or evicts it, and until then no
+ * domain can cache that range again. Before 2.1, libfabric does not even report
+ * evictions. A program that frees many buffers should call this now and then.
+ *
+ * Each domain deregisters what it dropped at its next lookup. With nothing to
+ * drop, or no monitor installed, the call makes no system call.
+ */
+void usrcache_fabric_progress(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

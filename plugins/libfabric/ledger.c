@@ -1,0 +1,302 @@
+// SPDX-License-Identifier: MIT
+#include <pthread.h>
+
+#include "core/error.h"
+#include "core/pages.h"
+#include "ledger.h"
+#include "table.h"
+
+/* Sixteen of libfabric's caches at their default size. The rest of the table is for the stale. */
+#define MAX_WATCHES (MAX_RANGES / 4)
+
+/* The first access bit that is not a right. */
+#define FIRST_TAG (USRCACHE_REMOTE_ATOMIC << 1)
+
+/* A forked child finds this zero: unlocked, closed, and vouching for nothing. */
+struct ledger {
+	pthread_mutex_t lock;
+	bool open;
+	bool drop_counted;	/* we have just said no, so the next drop is no news */
+	struct list watched;	/* least recently used first */
+	struct list stale;
+	size_t nr_watched, nr_stale, watched_bytes;
+	uint64_t deaths_seen;
+	struct range_table table;
+};
+
+/* Constant once created. */
+static struct ledger *ledger;
+static struct usrcache *watches;
+static size_t max_watches, max_bytes;
+
+/* For each thread, last_serial as it was when the thread last left usrc_ledger_admit(). */
+static pthread_key_t serial_seen;
+
+/* The ledger's lock. A child inherits it, as it does serial_seen. */
+static uintptr_t last_serial;
+
+/* libfabric does the registering, so our cache holds watches alone. */
+static int register_nothing(void *ctx, const struct usrcache_request *what, void **handle)
+{
+	(void)ctx;
+	(void)what;
+	*handle = NULL;
+	return 0;
+}
+
+static int deregister_nothing(void *ctx, void *handle)
+{
+	(void)ctx;
+	(void)handle;
+	return 0;
+}
+
+static struct usrcache_stats watch_stats(void)
+{
+	struct usrcache_stats stats = { .size = sizeof(stats) };
+
+	usrcache_get_stats(watches, &stats);
+	return stats;
+}
+
+int usrc_ledger_create(void)
+{
+	static const struct usrcache_attr attr = {
+		.size = sizeof(attr),
+		.name = "libfabric watches",
+		.reg = register_nothing,
+		.dereg = deregister_nothing,
+		.monitor = USRCACHE_MONITOR_KERNEL,
+		.flags = USRCACHE_EAGER | USRCACHE_NO_MERGE,
+	};
+	int err = usrcache_create(&attr, &watches);
+
+	if (err)
+		return err;
+	max_watches = min_size(watch_stats().max_entries, MAX_WATCHES);
+	max_bytes = watch_stats().max_bytes;
+
+	ledger = usrc_pages_alloc(sizeof(*ledger), USRC_FORK_ZERO);
+	if (ledger && !pthread_key_create(&serial_seen, NULL))
+		return 0;
+	usrc_pages_free(ledger, sizeof(*ledger));
+	usrcache_destroy(watches);
+	return usrc_fail(-ENOMEM, "Out of memory, or of pthread keys: release some and try again.");
+}
+
+void usrc_ledger_destroy(void)
+{
+	pthread_key_delete(serial_seen);
+	usrc_pages_free(ledger, sizeof(*ledger));
+	usrcache_destroy(watches);
+}
+
+static struct range *first_range(const struct list *list)
+{
+	return container_of(list->next, struct range, link);
+}
+
+static void move_to_end(struct range *range, struct list *list)
+{
+	list_del(&range->link);
+	list_add_tail(&range->link, list);
+}
+
+static void forget_stale(struct range *range)
+{
+	ledger->nr_stale--;
+	usrc_range_remove(&ledger->table, range);
+}
+
+/* Frees the range too, unless libfabric may have an entry for it. */
+static void unwatch(struct range *range)
+{
+	ledger->nr_watched--;
+	ledger->watched_bytes -= range->watch->len;
+	usrcache_put(watches, range->watch);
+	range->watch = NULL;
+	ledger->nr_stale++;
+	move_to_end(range, &ledger->stale);
+	if (!range->entries)
+		forget_stale(range);
+}
+
+/* Asks the module, if anything has happened to any watch. */
+static bool watch_has_died(const struct range *range)
+{
+	return range->watch && usrcache_check(watches, range->watch);
+}
+
+static const struct usrcache_reg *get_watch(const void *addr, size_t len)
+{
+	size_t page = usrc_page_size(), pages = ((uintptr_t)addr % page + len + page - 1) / page;
+	/* Tagged with its size, it is shared only for the same pages: no neighbour can kill it. */
+	unsigned int access = USRCACHE_LOCAL_WRITE | (unsigned int)pages * FIRST_TAG;
+	const struct usrcache_reg *watch;
+
+	if (!max_watches || pages > max_bytes / page)
+		return NULL;
+	while (ledger->nr_watched == max_watches ||
+	       ledger->watched_bytes > max_bytes - pages * page)
+		unwatch(first_range(&ledger->watched));
+
+	if (usrcache_get(watches, addr, len, access, &watch))
+		return NULL;
+	/* A get succeeds on memory that cannot be watched, too. */
+	if (!usrcache_check(watches, watch))
+		return watch;
+	usrcache_put(watches, watch);
+	return NULL;
+}
+
+static void start_watching(const void *addr, size_t len)
+{
+	struct range *range = usrc_range_add(&ledger->table, addr, len);
+
+	if (!range)
+		return;
+	range->watch = get_watch(addr, len);
+	if (!range->watch) {
+		usrc_range_remove(&ledger->table, range);
+		return;
+	}
+	range->serial = ++last_serial;
+	move_to_end(range, &ledger->watched);
+	ledger->nr_watched++;
+	ledger->watched_bytes += range->watch->len;
+}
+
+/* Finds a range, having noticed if it is stale. */
+static struct range *look_up(const void *addr, size_t len)
+{
+	struct range *range = usrc_range_find(&ledger->table, addr, len);
+
+	if (range && watch_has_died(range)) {
+		unwatch(range);
+		return usrc_range_find(&ledger->table, addr, len);
+	}
+	if (range && range->watch)
+		move_to_end(range, &ledger->watched);
+	return range;
+}
+
+static void count_drop(struct range *range)
+{
+	if (!range || !range->entries || --range->entries)
+		return;
+	if (range->watch)
+		unwatch(range);
+	else
+		forget_stale(range);
+}
+
+void usrc_ledger_open(void)
+{
+	pthread_mutex_lock(&ledger->lock);
+	if (!ledger->open) {
+		list_init(&ledger->watched);
+		list_init(&ledger->stale);
+		ledger->open = true;
+	}
+	pthread_mutex_unlock(&ledger->lock);
+}
+
+void usrc_ledger_close(void)
+{
+	pthread_mutex_lock(&ledger->lock);
+	while (ledger->nr_watched)
+		unwatch(first_range(&ledger->watched));
+	while (ledger->nr_stale)
+		forget_stale(first_range(&ledger->stale));
+	ledger->open = false;
+	pthread_mutex_unlock(&ledger->lock);
+}
+
+bool usrc_ledger_admit(const void *addr, size_t len)
+{
+	/* This thread has registered since it was last here: watches made by then are older. */
+	uintptr_t seen = (uintptr_t)pthread_getspecific(serial_seen);
+	struct range *range;
+	bool admitted;
+
+	pthread_mutex_lock(&ledger->lock);
+	range = look_up(addr, len);
+	admitted = range && range->watch && range->serial <= seen;
+	if (admitted)
+		range->entries++;
+	else if (!range && ledger->open)
+		start_watching(addr, len);
+	ledger->drop_counted = !admitted;
+	seen = last_serial;
+	pthread_mutex_unlock(&ledger->lock);
+
+	/* If it fails the old value stays, which admits less. */
+	pthread_setspecific(serial_seen, (void *)seen);
+	return admitted;
+}
+
+bool usrc_ledger_vouch(const void *addr, size_t len)
+{
+	struct range *range;
+	bool good;
+
+	pthread_mutex_lock(&ledger->lock);
+	range = look_up(addr, len);
+	good = range && range->watch && range->entries;
+	if (!good)
+		count_drop(range);
+	ledger->drop_counted = !good;
+	pthread_mutex_unlock(&ledger->lock);
+	return good;
+}
+
+/* After a no, libfabric comes here without releasing its lock, or never does. */
+void usrc_ledger_dropped(const void *addr, size_t len)
+{
+	pthread_mutex_lock(&ledger->lock);
+	if (!ledger->drop_counted)
+		count_drop(usrc_range_find(&ledger->table, addr, len));
+	ledger->drop_counted = false;
+	pthread_mutex_unlock(&ledger->lock);
+}
+
+static void unwatch_dead(void)
+{
+	struct list *link, *next;
+	uint64_t deaths;
+
+	usrcache_progress(watches);
+	deaths = watch_stats().invalidations;
+	if (deaths == ledger->deaths_seen)
+		return;
+	ledger->deaths_seen = deaths;
+	for (link = ledger->watched.next; link != &ledger->watched; link = next) {
+		struct range *range = container_of(link, struct range, link);
+
+		next = link->next;
+		if (watch_has_died(range))
+			unwatch(range);
+	}
+}
+
+void usrc_ledger_purge_stale(void (*purge)(const void *addr))
+{
+	pthread_mutex_lock(&ledger->lock);
+	if (ledger->open)
+		unwatch_dead();
+	/* Bounded, since other threads may add more. */
+	for (size_t left = ledger->nr_stale; left && ledger->nr_stale; left--) {
+		struct range *range = first_range(&ledger->stale);
+		const struct range was = *range;
+
+		pthread_mutex_unlock(&ledger->lock);
+		purge(was.addr);
+		pthread_mutex_lock(&ledger->lock);
+
+		/* If it is still there it was stale throughout, and so admitted nothing. */
+		range = usrc_range_find(&ledger->table, was.addr, was.len);
+		if (range && range->serial == was.serial)
+			forget_stale(range);
+	}
+	pthread_mutex_unlock(&ledger->lock);
+}
