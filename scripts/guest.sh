@@ -34,6 +34,9 @@ make_initramfs() {
 	rm -r "$root"
 }
 
+# Some clouds have a /dev/kvm with no hardware behind it, which cannot boot a stock kernel.
+has_kvm() { [ -w /dev/kvm ] && grep -qwE 'vmx|svm' /proc/cpuinfo; }
+
 # module_for KERNEL_DIR: builds the module, and prints its path.
 module_for() {
 	local stage
@@ -93,7 +96,7 @@ guest() {
 
 	# Emulated "rep movsb" goes a byte at a time, so only the counting guest has it.
 	machine=(-accel 'tcg,thread=multi' -smp '2,sockets=2' -cpu 'max,la57=off,erms=off,fsrm=off')
-	[ ! -w /dev/kvm ] || machine=(-accel kvm "${machine[@]}")
+	! has_kvm || machine=(-accel kvm "${machine[@]}")
 	[ -z "$count" ] || machine=(-accel tcg -icount 'shift=0,sleep=off' -smp 1 -cpu 'max,la57=off')
 	[ -z "$numa" ] || machine+=(
 		-object 'memory-backend-ram,id=m0,size=2G' -numa 'node,cpus=0,memdev=m0'
