@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # The usrcache command. A subcommand whose library is missing is left out.
 
-TOOL_SOURCES := tools/main.c tools/options.c
+TOOL_SOURCES := $(patsubst %,tools/%.c,main options array files text status node checks)
 TOOL_LIBRARIES := usrcache
 TOOL_PACKAGES :=
 

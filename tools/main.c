@@ -12,6 +12,7 @@ static const struct subcommand {
 	const char *summary;
 	const char *needs;	/* for a build to include it */
 } subcommands[] = {
+	{ "status", status_main, "say whether this node is ready, and what to do if not", NULL },
 	{ "path", path_main, "ask the InfiniBand subnet administrator for paths",
 	  "libibverbs and libibumad" },
 };

@@ -55,6 +55,30 @@ int next_option(int argc, char **argv, const struct option *options)
 	return option == ':' ? '?' : option;
 }
 
+bool read_report_options(int argc, char **argv, const char *help, bool *json, int *status)
+{
+	static const struct option options[] = {
+		{ "json", no_argument, NULL, 'j' },
+		{ "help", no_argument, NULL, 'h' },
+		{}
+	};
+	int option;
+
+	while ((option = next_option(argc, argv, json ? options : options + 1)) == 'j' && json)
+		*json = true;
+	if (option == 'h') {
+		fputs(help, stdout);
+		*status = EXIT_SUCCESS;
+	} else if (option != -1) {
+		*status = EXIT_USAGE;
+	} else if (optind < argc) {
+		*status = usage_error("unexpected argument '%s'", argv[optind]);
+	} else {
+		return true;
+	}
+	return false;
+}
+
 const char *scan_number(const char *text, uint64_t min, uint64_t max, uint64_t *value)
 {
 	/* Not base 0, in which a LID padded with zeroes would be octal. */

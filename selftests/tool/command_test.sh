@@ -1,0 +1,120 @@
+#!/usr/bin/env bash
+# SPDX-License-Identifier: GPL-2.0-only
+# Tests the usrcache command in two steps, since parsers start slowly under emulation.
+#
+#   record FOLDER   as root in a throwaway guest: runs each scene_* function, and
+#                   leaves what the command printed in FOLDER
+#   judge FOLDER    anywhere: runs each test_* function on that, and prints TAP
+set -euo pipefail
+
+HERE=$(dirname "$(realpath "$0")")
+# shellcheck source=selftests/tool/status.sh
+. "$HERE/status.sh"
+
+USRCACHE=/run/usrcache/bin/usrcache
+COMMANDS=(status)
+AS_USER=(setpriv --reuid 1000 --regid 1000 --clear-groups --)
+
+# record NAME COMMAND...: keeps its output and exit status.
+record() {
+	local status=0
+
+	"${@:2}" >"$1.out" 2>"$1.err" || status=$?
+	echo $status >"$1.status"
+}
+
+# hidden FOLDER COMMAND...: runs it while the folder is empty and writable.
+hidden() {
+	busybox mount -t tmpfs empty "$1"
+	"${@:2}"
+	busybox umount "$1"
+}
+
+exited() { [ "$(<"$1.status")" = "$2" ]; }
+
+# json NAME FILTER: the output is one JSON value, of which the filter is true.
+json() {
+	jq -se "length == 1 and (.[0] | $2)" "$1.out" || { cat "$1.out" "$1.err"; false; }
+}
+
+scene_command_lines() {
+	local command
+
+	for command in "${COMMANDS[@]}"; do
+		record "$command-help" $USRCACHE "$command" --help
+		record "$command-option" $USRCACHE "$command" --fast
+		record "$command-argument" $USRCACHE "$command" 1
+	done
+	record help $USRCACHE --help
+	record version $USRCACHE --version
+	ln -s /dev/full full.out
+	record full $USRCACHE status
+	rm full.out
+}
+
+test_help_and_version() {
+	local command
+
+	exited version 0
+	grep -Ex 'usrcache [0-9.]+' version.out
+	for command in "${COMMANDS[@]}"; do
+		grep "^  $command " help.out
+		exited "$command-help" 0
+		grep "^Usage: usrcache $command" "$command-help.out"
+	done
+}
+
+test_bad_command_lines() {
+	local name
+
+	for name in status-{option,argument}; do
+		exited "$name" 2
+		grep -E "'(--fast|--json|1)'" "$name.err"
+		[ ! -s "$name.out" ]
+	done
+}
+
+test_full_disk() {
+	exited full 1
+	grep 'cannot write' full.err
+}
+
+record_all() {
+	local scene
+
+	cd "$(mktemp -d)"
+	for scene in $(compgen -A function scene_); do
+		"$scene"
+	done
+	busybox tar -cf "$1/records.tar" .
+}
+
+judge_all() {
+	local tests i
+
+	cd "$1"
+	tar -xf records.tar
+	mapfile -t tests < <(compgen -A function test_)
+	echo "1..${#tests[@]}"
+	set +e
+	for i in "${!tests[@]}"; do
+		(set -ex; "${tests[i]}") >trace 2>&1
+		# In a condition, the subshell would ignore "set -e".
+		# shellcheck disable=SC2181
+		if [ $? != 0 ]; then
+			tail -n 12 trace | cat -v | sed 's/^/# /'
+			printf 'not '
+		fi
+		echo "ok $((i + 1)) ${tests[i]#test_}"
+	done
+}
+
+case $#:${1:-} in
+2:record)
+	set -E
+	trap 'echo "# a scene failed in ${BASH_SOURCE[0]}, line $LINENO: $BASH_COMMAND"' ERR
+	record_all "$2"
+	;;
+2:judge) judge_all "$2" ;;
+*) echo "Usage: $0 record|judge FOLDER" >&2; exit 2 ;;
+esac

@@ -1,0 +1,173 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# shellcheck shell=bash
+# "usrcache status", for command_test.sh. Each scene puts back what it changes.
+
+PARAMETERS=/sys/module/usrcache/parameters
+
+# record_status NAME [WRAPPER...]
+record_status() { record "$1" "${@:2}" "$USRCACHE" status --json; }
+
+# with_setting FILE VALUE COMMAND...
+with_setting() {
+	local before
+
+	read -r before <"$1"
+	echo "$2" >"$1"
+	"${@:3}"
+	echo "$before" >"$1"
+}
+
+# verdict NAME STATUS CHECK RESULT [TEXT OF THE REMEDY]
+verdict() {
+	exited "$1" "$2"
+	json "$1" ".ready == ($2 == 0) and (.checks.$3 | .result == \"$4\" and
+		if \"${5:-}\" == \"\" then .remedy == null else .remedy | contains(\"${5:-}\") end)"
+}
+
+scene_ready() {
+	record_status ready-root prlimit --memlock=unlimited
+	record_status ready-user prlimit --memlock=unlimited "${AS_USER[@]}"
+	record ready-table prlimit --memlock=unlimited "${AS_USER[@]}" "$USRCACHE" status
+}
+
+test_status_of_a_ready_node() {
+	local name
+
+	for name in ready-{root,user}; do
+		exited "$name" 0
+		json "$name" '(.checks | keys_unsorted) == ["module", "device", "interface",
+				"memlock", "secure_boot", "ptrace_scope", "rdma"] and
+			all(.checks[]; del(.detail) == {result: "ok", remedy: null} and .detail > "")'
+		json "$name" "del(.checks) == {ready: true, module_loaded: true,
+			module_version: \"$(cut -d ' ' -f 2 version.out)\", interface_version: 1,
+			memlock_bytes: null, secure_boot: false, ptrace_scope: 0,
+			rdma_ports: [{device: \"rxe0\", port: 1, state: \"ACTIVE\",
+				link_layer: \"Ethernet\"}]}"
+	done
+	exited ready-table 0
+	[ "$(grep -c '^ok ' ready-table.out)" = 7 ]
+	grep 'rxe0 port 1: ACTIVE, Ethernet' ready-table.out
+	grep -x 'This node is ready.' ready-table.out
+}
+
+scene_device() {
+	chmod 600 /dev/usrcache
+	record_status closed-root
+	record_status closed-user "${AS_USER[@]}"
+	chmod 666 /dev/usrcache
+
+	mv /dev/usrcache /dev/usrcache.real
+	record_status no-device
+	ln -s zero /dev/usrcache
+	record_status wrong-device
+	mv /dev/usrcache.real /dev/usrcache
+
+	with_setting $PARAMETERS/max_watches 0 record_status no-watches
+	hidden /sys record_status no-sysfs
+}
+
+test_status_of_a_device_for_root_alone() {
+	verdict closed-root 0 device warning 70-usrcache.rules
+	verdict closed-user 1 device failure 70-usrcache.rules
+	verdict closed-user 1 interface skipped
+}
+
+test_status_of_a_device_that_does_not_work() {
+	verdict no-device 1 device failure container
+	verdict no-device 1 module ok
+	verdict wrong-device 1 device failure /sys/class/misc/usrcache/dev
+	verdict no-watches 1 device failure max_watches
+}
+
+test_status_without_sysfs() {
+	verdict no-sysfs 0 module ok
+	json no-sysfs '.module_version == null and .interface_version == 1'
+}
+
+scene_memlock() {
+	record_status memlock-low prlimit --memlock=65536 "${AS_USER[@]}"
+	record_status memlock-high prlimit --memlock=$((1 << 40)) "${AS_USER[@]}"
+	record_status memlock-0-user prlimit --memlock=0 "${AS_USER[@]}"
+	record_status memlock-0-root prlimit --memlock=0
+}
+
+test_status_of_memlock() {
+	verdict memlock-low 0 memlock warning LimitMEMLOCK
+	json memlock-low '.memlock_bytes == 65536'
+	verdict memlock-high 0 memlock ok
+	verdict memlock-0-user 1 memlock failure LimitMEMLOCK
+	verdict memlock-0-user 1 device ok
+	verdict memlock-0-root 0 memlock warning LimitMEMLOCK
+}
+
+# status_with_firmware NAME VALUE
+status_with_firmware() {
+	mkdir -p /sys/firmware/efi/efivars
+	printf '\6\0\0\0%b' "\\$2" \
+		>/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c
+	record_status "$1"
+}
+
+status_with_lockdown() {
+	echo 'none [integrity] confidentiality' >/sys/kernel/security/lockdown
+	record_status lockdown
+}
+
+scene_module() {
+	hidden /sys/firmware status_with_firmware secure-loaded 1
+	rmmod usrcache
+	record_status unloaded
+	record unloaded-table "${AS_USER[@]}" "$USRCACHE" status
+	hidden /sys/firmware status_with_firmware secure-unloaded 1
+	hidden /sys/firmware status_with_firmware insecure-unloaded 0
+	hidden /sys/kernel/security status_with_lockdown
+	insmod /results/usrcache.ko
+}
+
+test_status_without_the_module() {
+	verdict unloaded 1 module failure 'modprobe usrcache'
+	verdict unloaded 1 device skipped
+	json unloaded '[.module_loaded, .module_version, .interface_version] == [false, null, null]'
+	exited unloaded-table 1
+	grep 'modprobe usrcache.*usrcache-dkms.*docs/install.md' unloaded-table.out
+	grep -x 'This node is not ready.' unloaded-table.out
+}
+
+test_status_of_secure_boot() {
+	verdict secure-loaded 0 secure_boot ok
+	json secure-loaded .secure_boot
+	verdict secure-unloaded 1 secure_boot warning mokutil
+	verdict insecure-unloaded 1 secure_boot ok
+	verdict lockdown 1 secure_boot warning mokutil
+}
+
+status_under_yama() {
+	record_status yama
+	with_setting $PARAMETERS/peer_access N record_status yama-no-peers
+}
+
+scene_ptrace_scope() {
+	with_setting /proc/sys/kernel/yama/ptrace_scope 2 status_under_yama
+}
+
+test_status_of_ptrace_scope() {
+	verdict yama 0 ptrace_scope ok
+	json yama '.ptrace_scope == 2'
+	verdict yama-no-peers 0 ptrace_scope warning peer_access
+}
+
+scene_rdma() {
+	hidden /sys/class/infiniband record_status no-rdma
+	hidden /dev/infiniband record_status no-verbs
+	busybox ip link set roce0 down
+	record_status port-down
+	busybox ip link set roce0 up
+}
+
+test_status_never_fails_for_rdma() {
+	verdict no-rdma 0 rdma warning driver
+	json no-rdma '.rdma_ports == []'
+	verdict no-verbs 0 rdma warning ib_uverbs
+	verdict port-down 0 rdma warning cable
+	json port-down '.rdma_ports[0].state == "DOWN"'
+}

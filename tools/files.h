@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+/* Reads the small files of /proc and /sys. */
+#ifndef USRCACHE_TOOL_FILES_H
+#define USRCACHE_TOOL_FILES_H
+
+#include "core/util.h"
+
+/*
+ * Reads as much as fits, without the last newline, from the path that @format gives.
+ * Returns the length, or a negative errno and an empty @text.
+ */
+__printf(3, 4) int read_text(char *text, size_t size, const char *format, ...);
+
+#endif

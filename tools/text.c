@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: MIT
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "text.h"
+
+#define REPLACEMENT	0xfffd
+#define HIGH_SURROGATE	0xd800
+#define LOW_SURROGATE	0xdc00
+#define LAST_SURROGATE	0xdfff
+#define SECOND_PLANE	0x10000
+#define LAST_CHARACTER	0x10ffff
+
+static bool is_printable_ascii(uint32_t character)
+{
+	return character >= ' ' && character <= '~';
+}
+
+static void print_escaped(const char *text, const char *backslash, const char *quote)
+{
+	for (const unsigned char *byte = (const unsigned char *)text; *byte; byte++) {
+		if (*byte == '\\')
+			printf("%s%s", backslash, backslash);
+		else if (*byte == '"')
+			fputs(quote, stdout);
+		else if (is_printable_ascii(*byte))
+			putchar(*byte);
+		else
+			printf("%sx%02x", backslash, *byte);
+	}
+}
+
+void print_visible(const char *text)
+{
+	print_escaped(text, "\\", "\"");
+}
+
+void print_label_value(const char *text)
+{
+	putchar('"');
+	print_escaped(text, "\\\\", "\\\"");
+	putchar('"');
+}
+
+/* Decodes UTF-8, whatever the locale. It takes one byte only of a bad sequence. */
+static uint32_t take_character(const unsigned char **text)
+{
+	static const uint32_t least[] = { [2] = 0x80, [3] = 0x800, [4] = SECOND_PLANE };
+	const unsigned char *bytes = (*text)++;
+	unsigned int length = 0;
+	uint32_t character;
+
+	while (bytes[0] & (0x80 >> length))
+		length++;
+	if (!length)
+		return bytes[0];
+	if (length == 1 || length >= ARRAY_SIZE(least))
+		return REPLACEMENT;
+
+	character = bytes[0] & (0x7f >> length);
+	for (unsigned int i = 1; i < length; i++) {
+		if ((bytes[i] & 0xc0) != 0x80)
+			return REPLACEMENT;
+		character = character << 6 | (bytes[i] & 0x3f);
+	}
+	if (character < least[length] || character > LAST_CHARACTER ||
+	    (character >= HIGH_SURROGATE && character <= LAST_SURROGATE))
+		return REPLACEMENT;
+	*text = bytes + length;
+	return character;
+}
+
+void print_json_string(const char *text)
+{
+	const unsigned char *rest = (const unsigned char *)text;
+
+	if (!text) {
+		fputs("null", stdout);
+		return;
+	}
+	putchar('"');
+	while (*rest) {
+		uint32_t character = take_character(&rest);
+
+		if (character == '"' || character == '\\')
+			printf("\\%c", character);
+		else if (is_printable_ascii(character))
+			putchar(character);
+		else if (character < SECOND_PLANE)
+			printf("\\u%04x", character);
+		else
+			printf("\\u%04x\\u%04x", HIGH_SURROGATE + ((character - SECOND_PLANE) >> 10),
+			       LOW_SURROGATE + (character & 0x3ff));
+	}
+	putchar('"');
+}
+
+void print_json_number(const char *key, bool known, uint64_t value)
+{
+	if (known)
+		printf(",\"%s\":%" PRIu64, key, value);
+	else
+		printf(",\"%s\":null", key);
+}

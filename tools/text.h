@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: MIT */
+/* Prints values. Text may be hostile, as a process's name is, so all of it comes out as ASCII. */
+#ifndef USRCACHE_TOOL_TEXT_H
+#define USRCACHE_TOOL_TEXT_H
+
+#include "core/util.h"
+
+/* For a terminal: a backslash is doubled, and any byte but printable ASCII becomes \xNN. */
+void print_visible(const char *text);
+
+/* A Prometheus label value, with its quotes, that parses to what print_visible() prints. */
+void print_label_value(const char *text);
+
+/* A JSON string, in which each byte that is not valid UTF-8 becomes U+FFFD; null for NULL. */
+void print_json_string(const char *text);
+
+/* A member of a JSON object, after a comma; null unless @known. */
+void print_json_number(const char *key, bool known, uint64_t value);
+
+static inline const char *json_bool(bool value)
+{
+	return value ? "true" : "false";
+}
+
+#endif
