@@ -64,11 +64,14 @@ const struct attribute_group *usrcache_groups[] = { &group, NULL };
 void usrcache_show_fdinfo(struct seq_file *m, struct file *file)
 {
 	struct usrcache_context *ctx = file->private_data;
+	pid_t owner = 0;
 	int i;
 
-	/* A descriptor that was inherited or passed shows up in several processes. */
-	seq_printf(m, "usrcache-owner:\t%d\n",
-		   pid_nr_ns(ctx->owner, proc_pid_ns(file_inode(m->file)->i_sb)));
+	/* Once the owner has been reaped, its number may be someone else's. */
+	if (pid_has_task(ctx->owner, PIDTYPE_TGID))
+		owner = pid_nr_ns(ctx->owner, proc_pid_ns(file_inode(m->file)->i_sb));
+	/* One open may have many descriptors, in many processes. */
+	seq_printf(m, "usrcache-id:\t%u\nusrcache-owner:\t%d\n", ctx->number, owner);
 	for (i = USRCACHE_WATCHES; i < USRCACHE_NR_COUNTERS; i++)
 		seq_printf(m, "usrcache-%s:\t%lld\n", total_attrs[i].attr.name,
 			   atomic64_read(&ctx->counts.of[i]));
