@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: MIT
-/* A report that lacks rows would mislead, so running out of memory ends the command. */
 #include <stdlib.h>
 
+#include "array.h"
 #include "tool.h"
 
-void *resize_array(void *array, size_t count, size_t size)
+void *grow_array(void *array, size_t count, size_t size)
 {
-	array = reallocarray(array, count ?: 1, size);
+	/* It doubles, so it is full only at a power of two. */
+	if (count & (count - 1))
+		return array;
+	array = reallocarray(array, count ? 2 * count : 1, size);
 	if (!array) {
 		complain("out of memory");
 		exit(EXIT_FAILURE);

@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: MIT
-# The usrcache command. A subcommand whose library is missing is left out.
+# The usrcache command. A part whose library is missing is left out.
 
-TOOL_SOURCES := $(patsubst %,tools/%.c,main options array files text status node checks)
+TOOL_SOURCES := $(patsubst %,tools/%.c,main options array files text status node checks \
+	ps metrics census opens usage)
 TOOL_LIBRARIES := usrcache
 TOOL_PACKAGES :=
 
@@ -13,6 +14,13 @@ else
 $(eval $(call skip,the-path-command,$(PATH_MISSING)))
 endif
 
+ifneq ($(call have,libmnl),)
+TOOL_SOURCES += tools/regions.c
+TOOL_PACKAGES += libmnl
+else
+$(eval $(call skip,memory-regions-in-usrcache-ps,libmnl))
+endif
+
 $(eval $(call program,bin/usrcache,$(TOOL_SOURCES),$(TOOL_LIBRARIES),$(TOOL_PACKAGES)))
 lib: $(O)/bin/usrcache
 
@@ -20,3 +28,5 @@ lib: $(O)/bin/usrcache
 install-lib: install-tool
 install-tool: $(O)/bin/usrcache
 	$(INSTALL) -D -m 755 $< "$(DESTDIR)$(bindir)/usrcache"
+
+include selftests/tool/build.mk

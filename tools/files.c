@@ -4,9 +4,11 @@
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "files.h"
+#include "tool.h"
 
 int read_text(char *text, size_t size, const char *format, ...)
 {
@@ -32,4 +34,14 @@ int read_text(char *text, size_t size, const char *format, ...)
 		length--;
 	text[length] = '\0';
 	return length;
+}
+
+bool find_field(const char *text, const char *prefix, const char *name, uint64_t *value)
+{
+	const char *line;
+	char key[64];
+
+	snprintf(key, sizeof(key), "\n%s%s:\t", prefix, name);
+	line = strstr(text, key);
+	return line && scan_number(line + strlen(key), 0, UINT64_MAX, value);
 }

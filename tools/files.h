@@ -11,4 +11,7 @@
  */
 __printf(3, 4) int read_text(char *text, size_t size, const char *format, ...);
 
+/* Finds the number on a line, other than the first, that begins "PREFIXname:" and a tab. */
+bool find_field(const char *text, const char *prefix, const char *name, uint64_t *value);
+
 #endif

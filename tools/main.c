@@ -13,6 +13,8 @@ static const struct subcommand {
 	const char *needs;	/* for a build to include it */
 } subcommands[] = {
 	{ "status", status_main, "say whether this node is ready, and what to do if not", NULL },
+	{ "ps", ps_main, "show what each process pins and registers", NULL },
+	{ "metrics", metrics_main, "print the same in Prometheus text format", NULL },
 	{ "path", path_main, "ask the InfiniBand subnet administrator for paths",
 	  "libibverbs and libibumad" },
 };

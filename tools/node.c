@@ -7,10 +7,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "array.h"
 #include "files.h"
 #include "monitor/monitor.h"
 #include "node.h"
-#include "tool.h"
 
 #define SYS_RDMA	"/sys/class/infiniband/"
 #define SECURE_BOOT	"/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
@@ -82,12 +82,13 @@ static bool read_port(struct rdma_port *port, const char *folder)
 
 static void inspect_rdma(struct node *node)
 {
+	struct rdma_port port;
 	glob_t found;
 
 	if (!glob(SYS_RDMA "*/ports/*", 0, NULL, &found)) {
-		node->ports = resize_array(NULL, found.gl_pathc, sizeof(*node->ports));
 		for (size_t i = 0; i < found.gl_pathc; i++)
-			node->n_ports += read_port(&node->ports[node->n_ports], found.gl_pathv[i]);
+			if (read_port(&port, found.gl_pathv[i]))
+				APPEND(node->ports, node->n_ports, port);
 		globfree(&found);
 	}
 	if (!glob("/dev/infiniband/uverbs*", 0, NULL, &found)) {

@@ -73,8 +73,10 @@ static void print_json(const struct node *node, const struct verdict *verdicts, 
 	print_json_checks(verdicts);
 	printf("},\"module_loaded\":%s,\"module_version\":", json_bool(node->module_loaded));
 	print_json_string(node->module_version[0] ? node->module_version : NULL);
-	print_json_number("interface_version", !node->device_error, node->info.out_version);
-	print_json_number("memlock_bytes", node->memlock != RLIM_INFINITY, node->memlock);
+	fputs(",\"interface_version\":", stdout);
+	print_json_number(!node->device_error, node->info.out_version);
+	fputs(",\"memlock_bytes\":", stdout);
+	print_json_number(node->memlock != RLIM_INFINITY, node->memlock);
 	printf(",\"secure_boot\":%s,\"ptrace_scope\":%u,\"rdma_ports\":[",
 	       json_bool(node->secure_boot), node->ptrace_scope);
 	print_json_ports(node);

@@ -95,10 +95,10 @@ void print_json_string(const char *text)
 	putchar('"');
 }
 
-void print_json_number(const char *key, bool known, uint64_t value)
+void print_json_number(bool known, uint64_t value)
 {
 	if (known)
-		printf(",\"%s\":%" PRIu64, key, value);
+		printf("%" PRIu64, value);
 	else
-		printf(",\"%s\":null", key);
+		fputs("null", stdout);
 }

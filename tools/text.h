@@ -14,8 +14,8 @@ void print_label_value(const char *text);
 /* A JSON string, in which each byte that is not valid UTF-8 becomes U+FFFD; null for NULL. */
 void print_json_string(const char *text);
 
-/* A member of a JSON object, after a comma; null unless @known. */
-void print_json_number(const char *key, bool known, uint64_t value);
+/* Prints null unless @known. */
+void print_json_number(bool known, uint64_t value);
 
 static inline const char *json_bool(bool value)
 {

@@ -16,6 +16,8 @@
 #define __optional __attribute__((__weak__))
 __optional int path_main(int argc, char **argv);
 int status_main(int argc, char **argv);
+int ps_main(int argc, char **argv);
+int metrics_main(int argc, char **argv);
 
 /* "usrcache", or "usrcache SUBCOMMAND" once that runs. */
 extern const char *tool_name;
@@ -25,9 +27,6 @@ __printf(1, 2) void complain(const char *format, ...);
 
 /* Complains, points to --help and returns EXIT_USAGE. */
 __printf(1, 2) int usage_error(const char *format, ...);
-
-/* reallocarray() that exits rather than fail. */
-void *resize_array(void *array, size_t count, size_t size);
 
 /* getopt_long() for -h and long options. It returns '?' after a usage_error(). */
 int next_option(int argc, char **argv, const struct option *options);

@@ -11,8 +11,7 @@ command_in_guest() {
 }
 
 need_guest
-need jq:jq
+need jq:jq 'libmnl-dev:<libmnl/libmnl.h>' python3-prometheus-client:python3
 say "the usrcache command"
-build "$BUILD/bin/usrcache"
-mkdir -p "$BUILD/tool"
+build "$BUILD"/{bin/usrcache,tool/{holder,usrcache-without-libmnl}}
 suite "usrcache command" command_in_guest

@@ -10,9 +10,13 @@ set -euo pipefail
 HERE=$(dirname "$(realpath "$0")")
 # shellcheck source=selftests/tool/status.sh
 . "$HERE/status.sh"
+# shellcheck source=selftests/tool/ps.sh
+. "$HERE/ps.sh"
+# shellcheck source=selftests/tool/metrics.sh
+. "$HERE/metrics.sh"
 
 USRCACHE=/run/usrcache/bin/usrcache
-COMMANDS=(status)
+COMMANDS=(status ps metrics)
 AS_USER=(setpriv --reuid 1000 --regid 1000 --clear-groups --)
 
 # record NAME COMMAND...: keeps its output and exit status.
@@ -45,6 +49,7 @@ scene_command_lines() {
 		record "$command-option" $USRCACHE "$command" --fast
 		record "$command-argument" $USRCACHE "$command" 1
 	done
+	record metrics-json $USRCACHE metrics --json
 	record help $USRCACHE --help
 	record version $USRCACHE --version
 	ln -s /dev/full full.out
@@ -67,7 +72,7 @@ test_help_and_version() {
 test_bad_command_lines() {
 	local name
 
-	for name in status-{option,argument}; do
+	for name in {status,ps,metrics}-{option,argument} metrics-json; do
 		exited "$name" 2
 		grep -E "'(--fast|--json|1)'" "$name.err"
 		[ ! -s "$name.out" ]

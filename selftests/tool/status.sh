@@ -27,7 +27,7 @@ verdict() {
 scene_ready() {
 	record_status ready-root prlimit --memlock=unlimited
 	record_status ready-user prlimit --memlock=unlimited "${AS_USER[@]}"
-	record ready-table prlimit --memlock=unlimited "${AS_USER[@]}" "$USRCACHE" status
+	record ready-text prlimit --memlock=unlimited "${AS_USER[@]}" "$USRCACHE" status
 }
 
 test_status_of_a_ready_node() {
@@ -44,10 +44,10 @@ test_status_of_a_ready_node() {
 			rdma_ports: [{device: \"rxe0\", port: 1, state: \"ACTIVE\",
 				link_layer: \"Ethernet\"}]}"
 	done
-	exited ready-table 0
-	[ "$(grep -c '^ok ' ready-table.out)" = 7 ]
-	grep 'rxe0 port 1: ACTIVE, Ethernet' ready-table.out
-	grep -x 'This node is ready.' ready-table.out
+	exited ready-text 0
+	[ "$(grep -c '^ok ' ready-text.out)" = 7 ]
+	grep 'rxe0 port 1: ACTIVE, Ethernet' ready-text.out
+	grep -x 'This node is ready.' ready-text.out
 }
 
 scene_device() {
@@ -117,7 +117,8 @@ scene_module() {
 	hidden /sys/firmware status_with_firmware secure-loaded 1
 	rmmod usrcache
 	record_status unloaded
-	record unloaded-table "${AS_USER[@]}" "$USRCACHE" status
+	record_census unloaded
+	record unloaded-text "${AS_USER[@]}" "$USRCACHE" status
 	hidden /sys/firmware status_with_firmware secure-unloaded 1
 	hidden /sys/firmware status_with_firmware insecure-unloaded 0
 	hidden /sys/kernel/security status_with_lockdown
@@ -128,9 +129,9 @@ test_status_without_the_module() {
 	verdict unloaded 1 module failure 'modprobe usrcache'
 	verdict unloaded 1 device skipped
 	json unloaded '[.module_loaded, .module_version, .interface_version] == [false, null, null]'
-	exited unloaded-table 1
-	grep 'modprobe usrcache.*usrcache-dkms.*docs/install.md' unloaded-table.out
-	grep -x 'This node is not ready.' unloaded-table.out
+	exited unloaded-text 1
+	grep 'modprobe usrcache.*usrcache-dkms.*docs/install.md' unloaded-text.out
+	grep -x 'This node is not ready.' unloaded-text.out
 }
 
 test_status_of_secure_boot() {

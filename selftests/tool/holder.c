@@ -1,0 +1,231 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * holder POSE NAME: takes that name, holds known amounts for "usrcache ps" to
+ * find, prints its pid, and waits for its process group to be killed.
+ */
+#include <infiniband/verbs.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/inotify.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+
+#include "../util.h"
+#include "core/util.h"
+
+/* More than one netlink message can list. */
+#define MANY_REGIONS 1000
+/* Within the usual limit of 1024. */
+#define MANY_DESCRIPTORS 1000
+
+static __attribute__((noreturn)) void stay(void)
+{
+	for (;;)
+		pause();
+}
+
+static __attribute__((noreturn)) void announce(void)
+{
+	dprintf(STDOUT_FILENO, "%d\n", getpid());
+	stay();
+}
+
+static uint64_t watch(int fd, const char *memory, size_t pages)
+{
+	uint64_t id;
+
+	must(!dev_watch(fd, memory, pages * PAGE, USRCACHE_WATCH_WRITE, &id));
+	return id;
+}
+
+static int open_and_watch(size_t pages)
+{
+	int fd = dev_open();
+
+	watch(fd, map_anon(NULL, pages * PAGE), pages);
+	return fd;
+}
+
+static void invalidate_one_watch(int fd)
+{
+	char *memory = map_anon(NULL, PAGE);
+
+	watch(fd, memory, 1);
+	must(!munmap(memory, PAGE) && dev_drain(fd) == 1);
+}
+
+static void grant_and_copy(int fd, size_t read_bytes, size_t written_bytes)
+{
+	const char *memory = map_anon(NULL, PAGE);
+	struct usrcache_ioc_grant grant = {
+		.size = sizeof(grant),
+		.rights = USRCACHE_GRANT_READ | USRCACHE_GRANT_WRITE,
+		.id = watch(fd, memory, 1),
+		.addr = (uintptr_t)memory,
+		.len = PAGE,
+	};
+	struct usrcache_ioc_copy copy = {
+		.size = sizeof(copy),
+		.addr = (uintptr_t)map_anon(NULL, PAGE),
+		.len = read_bytes,
+	};
+
+	must(!dev_call(fd, USRCACHE_IOC_GRANT, &grant));
+	copy.token = grant.out_token;
+	must(!dev_call(fd, USRCACHE_IOC_COPY, &copy));
+	copy.flags = USRCACHE_COPY_WRITE;
+	copy.len = written_bytes;
+	must(!dev_call(fd, USRCACHE_IOC_COPY, &copy));
+}
+
+static void register_on_each_device(int count, size_t bytes)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	char *memory = map_anon(NULL, PAGE);
+
+	must(devices && devices[0]);
+	for (struct ibv_device **device = devices; *device; device++) {
+		struct ibv_context *context = ibv_open_device(*device);
+		struct ibv_pd *pd = context ? ibv_alloc_pd(context) : NULL;
+
+		must(pd);
+		for (int i = 0; i < count; i++)
+			must(ibv_reg_mr(pd, memory, bytes, 0));
+	}
+	ibv_free_device_list(devices);
+}
+
+static void fork_heir(void)
+{
+	pid_t pid = fork();
+
+	must(pid >= 0);
+	if (!pid)
+		stay();
+}
+
+static pthread_t start_thread(void *(*run)(void *), void *arg)
+{
+	pthread_t thread;
+
+	must(!pthread_create(&thread, NULL, run, arg));
+	return thread;
+}
+
+static void pose_plain(void)
+{
+	open_and_watch(1);
+}
+
+/* No two counts are equal, but two opens are alike, and each has several descriptors. */
+static void pose_busy(void)
+{
+	int fd = open_and_watch(2);
+
+	must(dup(fd) >= 0 && dup(open_and_watch(5)) >= 0 && dup(open_and_watch(5)) >= 0);
+	for (int i = 0; i < 6; i++)
+		invalidate_one_watch(fd);
+	grant_and_copy(fd, 100, 200);
+	register_on_each_device(1, 300);
+	fork_heir();
+}
+
+/* The pins stay this process's, though only its child has the descriptor. */
+static void pose_lender(void)
+{
+	int fd = open_and_watch(7);
+
+	fork_heir();
+	close(fd);
+}
+
+static void *register_and_exit(void *unused)
+{
+	register_on_each_device(2, 50);
+	return unused;
+}
+
+/* An open whose owner has gone, and regions whose thread has. */
+static void pose_orphans(void)
+{
+	must(!in_child((dev_open(), fork_heir())));
+	must(!pthread_join(start_thread(register_and_exit, NULL), NULL));
+}
+
+static void *register_and_stay(void *unused)
+{
+	(void)unused;
+	must(!prctl(PR_SET_NAME, "thread"));
+	register_on_each_device(MANY_REGIONS, 10);
+	announce();
+}
+
+/* Regions alone, made by a thread whose id is not the pid. */
+static void pose_leaker(void)
+{
+	start_thread(register_and_stay, NULL);
+	stay();
+}
+
+static void *outlive_first_thread(void *unused)
+{
+	(void)unused;
+	must(eventually(access("/proc/self/fd/1", F_OK)));
+	announce();
+}
+
+static void pose_headless(void)
+{
+	open_and_watch(9);
+	start_thread(outlive_first_thread, NULL);
+	pthread_exit(NULL);
+}
+
+static void *exit_at_event(void *events)
+{
+	struct pollfd wanted = { .fd = *(const int *)events, .events = POLLIN };
+
+	must(poll(&wanted, 1, -1) == 1);
+	_exit(0);
+}
+
+/* Exits once someone starts on its descriptors, of which it has enough to keep them busy. */
+static void pose_shy(void)
+{
+	static int events;
+	int fd = open_and_watch(1);
+
+	for (int i = 0; i < MANY_DESCRIPTORS; i++)
+		must(dup(fd) >= 0);
+	events = inotify_init();
+	must(inotify_add_watch(events, "/proc/thread-self/fd", IN_OPEN) >= 0);
+	start_thread(exit_at_event, &events);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct {
+		const char *name;
+		void (*strike)(void);
+	} poses[] = {
+		{ "plain", pose_plain },
+		{ "busy", pose_busy },
+		{ "lender", pose_lender },
+		{ "orphans", pose_orphans },
+		{ "leaker", pose_leaker },
+		{ "headless", pose_headless },
+		{ "shy", pose_shy },
+	};
+
+	for (size_t i = 0; argc == 3 && i < ARRAY_SIZE(poses); i++) {
+		if (strcmp(argv[1], poses[i].name) != 0)
+			continue;
+		must(!setpgid(0, 0) && !prctl(PR_SET_NAME, argv[2]));
+		poses[i].strike();
+		announce();
+	}
+	fputs("Usage: holder POSE NAME\n", stderr);
+	return 2;
+}

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: MIT */
+/* Who pins what: joins the module's counts with the adapters', by process. */
+#ifndef USRCACHE_TOOL_CENSUS_H
+#define USRCACHE_TOOL_CENSUS_H
+
+#include <sys/types.h>
+
+#include "usage.h"
+
+struct process {
+	pid_t pid;
+	uid_t uid;
+	char name[64];	/* any bytes that it likes: print it through text.h */
+	struct usage usage;
+};
+
+struct census {
+	struct process *processes;	/* by pid */
+	size_t n_processes;
+	struct usage unattributed;	/* whose owner has gone, or is out of sight */
+	struct usage totals;		/* of the node, whatever the caller may see */
+	bool module_loaded;
+	bool partial;			/* some processes are hidden from the caller */
+	char regions_error[96];		/* empty if the regions are known */
+};
+
+/* Returns false after a complaint, and then there is nothing to release. */
+bool census_take(struct census *census);
+void census_release(struct census *census);
+
+#endif

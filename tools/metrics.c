@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: MIT
+/* usrcache metrics: prints the node's and each process's counts for Prometheus. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "census.h"
+#include "checks.h"
+#include "text.h"
+#include "tool.h"
+
+#define NAME_SIZE 64
+
+static const char help[] =
+	"Usage: usrcache metrics\n"
+	"Prints the numbers of 'usrcache ps', and whether the node is ready, in Prometheus text\n"
+	"format. Run it as root to see every process.\n"
+	"\n"
+	"Exit status: 0 if it printed them, even on a node that is not ready, 1 if not, 2 for a\n"
+	"bad command line.\n";
+
+static void print_flag(const char *name, const char *meaning, bool value)
+{
+	printf("# HELP %s Whether %s.\n# TYPE %s gauge\n%s %d\n", name, meaning, name, name, value);
+}
+
+/* Prints the header of a family, and gives its name. */
+static void begin_family(char name[NAME_SIZE], const char *prefix, const char *scope,
+			 const struct quantity_info *quantity)
+{
+	snprintf(name, NAME_SIZE, "%s_%s%s", prefix, quantity->name,
+		 quantity->cumulative ? "_total" : "");
+	printf("# HELP %s %s, %s.\n", name, quantity->help, scope);
+	printf("# TYPE %s %s\n", name, quantity->cumulative ? "counter" : "gauge");
+}
+
+static void print_total(const struct census *census, enum quantity quantity)
+{
+	char name[NAME_SIZE];
+
+	if (!is_known(&census->totals, quantity))
+		return;
+	begin_family(name, "usrcache", "on the node", &quantities[quantity]);
+	printf("%s %" PRIu64 "\n", name, census->totals.of[quantity]);
+}
+
+static void print_processes(const struct census *census, enum quantity quantity)
+{
+	char name[NAME_SIZE] = "";
+
+	for (size_t i = 0; i < census->n_processes; i++) {
+		const struct process *process = &census->processes[i];
+
+		if (!is_known(&process->usage, quantity))
+			continue;
+		if (!name[0])
+			begin_family(name, "usrcache_process", "by process", &quantities[quantity]);
+		printf("%s{pid=\"%d\",uid=\"%u\",name=", name, process->pid, process->uid);
+		print_label_value(process->name);
+		printf("} %" PRIu64 "\n", process->usage.of[quantity]);
+	}
+}
+
+static bool node_is_ready(void)
+{
+	struct verdict verdicts[N_CHECKS];
+	struct node node;
+	bool ready;
+
+	node_inspect(&node);
+	ready = run_checks(&node, verdicts);
+	node_release(&node);
+	return ready;
+}
+
+int metrics_main(int argc, char **argv)
+{
+	struct census census;
+	int status;
+
+	if (!read_report_options(argc, argv, help, NULL, &status))
+		return status;
+	if (!census_take(&census))
+		return EXIT_FAILURE;
+
+	print_flag("usrcache_ready", "no check of 'usrcache status' fails", node_is_ready());
+	print_flag("usrcache_module_loaded", "the module is loaded", census.module_loaded);
+	print_flag("usrcache_partial", "some processes are hidden from the caller", census.partial);
+	print_flag("usrcache_memory_regions_available", "RDMA devices reported their regions",
+		   census.totals.regions_known);
+	for (int i = 0; i < N_QUANTITIES; i++)
+		print_total(&census, i);
+	for (int i = 0; i < N_QUANTITIES; i++)
+		print_processes(&census, i);
+	census_release(&census);
+	return EXIT_SUCCESS;
+}

@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: MIT
+/* usrcache ps: prints who pins what. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "census.h"
+#include "text.h"
+#include "tool.h"
+
+static const char help[] =
+	"Usage: usrcache ps [--json]\n"
+	"Prints what each process holds in the module, beside the memory regions (MRS) that\n"
+	"RDMA devices report for it. Run it as root to see every process.\n"
+	"\n"
+	"  --json  one JSON object with exact numbers, not a table\n"
+	"\n"
+	"Exit status: 0 if it printed a report, even a partial one, 1 if not, 2 for a bad\n"
+	"command line.\n";
+
+static int column_width(enum quantity quantity)
+{
+	const size_t widest_value = quantities[quantity].bytes ? strlen("1023.9M") : strlen("99999");
+
+	return max_size(strlen(quantities[quantity].heading), widest_value);
+}
+
+static void print_cell(const struct usage *usage, enum quantity quantity)
+{
+	const uint64_t value = usage->of[quantity];
+	const int width = column_width(quantity);
+	const char *unit = "KMGTPE";
+	double scaled = value / 1024.0;
+
+	for (; scaled >= 1024; unit++)
+		scaled /= 1024;
+	if (!is_known(usage, quantity))
+		printf(" %*s", width, "-");
+	else if (quantities[quantity].bytes && value >= 1024)
+		printf(" %*.1f%c", width - 1, scaled, *unit);
+	else
+		printf(" %*" PRIu64, width, value);
+}
+
+static void finish_row(const struct usage *usage, const char *name)
+{
+	for (int i = 0; i < N_QUANTITIES; i++)
+		print_cell(usage, i);
+	putchar(' ');
+	print_visible(name);
+	putchar('\n');
+}
+
+static void print_row_without_process(const struct usage *usage, const char *name)
+{
+	printf("%7s %6s", "-", "-");
+	finish_row(usage, name);
+}
+
+static void print_table(const struct census *census)
+{
+	printf("%7s %6s", "PID", "UID");
+	for (int i = 0; i < N_QUANTITIES; i++)
+		printf(" %*s", column_width(i), quantities[i].heading);
+	puts(" NAME");
+	for (size_t i = 0; i < census->n_processes; i++) {
+		const struct process *process = &census->processes[i];
+
+		printf("%7d %6u", process->pid, process->uid);
+		finish_row(&process->usage, process->name);
+	}
+	if (census->unattributed.of[OPENS] || census->unattributed.of[MEMORY_REGIONS])
+		print_row_without_process(&census->unattributed, "(unattributed)");
+	print_row_without_process(&census->totals, "(node)");
+
+	if (!census->module_loaded)
+		complain("the module is not loaded: as root, run 'modprobe usrcache'");
+	if (census->partial)
+		complain("the view is partial: run as root, outside any container, to see every process");
+	if (census->regions_error[0])
+		complain("memory regions are not shown: %s", census->regions_error);
+}
+
+/* Ends the object that the caller began. */
+static void finish_json_usage(const struct usage *usage)
+{
+	for (int i = 0; i < N_QUANTITIES; i++) {
+		printf("%s\"%s\":", i ? "," : "", quantities[i].name);
+		print_json_number(is_known(usage, i), usage->of[i]);
+	}
+	putchar('}');
+}
+
+static void print_json(const struct census *census)
+{
+	printf("{\"module_loaded\":%s,\"partial\":%s,\"memory_regions_error\":",
+	       json_bool(census->module_loaded), json_bool(census->partial));
+	print_json_string(census->regions_error[0] ? census->regions_error : NULL);
+	fputs(",\"processes\":[", stdout);
+	for (size_t i = 0; i < census->n_processes; i++) {
+		const struct process *process = &census->processes[i];
+
+		printf("%s{\"pid\":%d,\"uid\":%u,\"name\":", i ? "," : "", process->pid,
+		       process->uid);
+		print_json_string(process->name);
+		putchar(',');
+		finish_json_usage(&process->usage);
+	}
+	fputs("],\"unattributed\":{", stdout);
+	finish_json_usage(&census->unattributed);
+	fputs(",\"totals\":{", stdout);
+	finish_json_usage(&census->totals);
+	puts("}");
+}
+
+int ps_main(int argc, char **argv)
+{
+	struct census census;
+	bool json = false;
+	int status;
+
+	if (!read_report_options(argc, argv, help, &json, &status))
+		return status;
+	if (!census_take(&census))
+		return EXIT_FAILURE;
+	if (json)
+		print_json(&census);
+	else
+		print_table(&census);
+	census_release(&census);
+	return EXIT_SUCCESS;
+}
