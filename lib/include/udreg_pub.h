@@ -9,7 +9,7 @@ extern "C" {
 #endif
 
 /**
- * DOC: UDREG
+ * DOC: Cray's UDREG calls
  *
  * The calls of Cray's UDREG, over the usrcache registration cache. Programs
  * written for UDREG compile against this header, but Cray's own is not public,

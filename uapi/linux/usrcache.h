@@ -6,7 +6,7 @@
 #include <linux/types.h>
 
 /**
- * DOC: The device
+ * DOC: The device that reports when pinned pages are replaced
  *
  * An open of /dev/usrcache belongs to the address space that made it. A watch
  * pins a range of that address space, and dies when any of its pages is

@@ -18,17 +18,21 @@ extern "C" {
  *
  * A struct that begins with @size may grow: set it to the struct's size and
  * zero every field that you do not use. A size that is too small is -EINVAL, as
- * are unknown flags, NULL pointers and ranges that are empty or wrap. A longer
- * struct than the library knows is -E2BIG unless the rest is zero.
+ * are unknown flags, NULL pointers and ranges that are empty or wrap. Of a longer
+ * struct than the library knows, the rest must be zero in an input (or -E2BIG),
+ * and is zeroed in an output.
  */
 
 struct usrcache;
 
-/* A jump through the PLT is a tenth of a hit. */
-#if defined(__GNUC__) && __GNUC__ >= 6 && !defined(__clang__)
-#define USRCACHE_HOT __attribute__((__noplt__))
-#else
-#define USRCACHE_HOT
+/* A jump through the PLT is a tenth of a hit, so callers skip it if they can. */
+#ifdef __has_attribute
+#if __has_attribute(__noplt__)
+#define USRCACHE_NOPLT __attribute__((__noplt__))
+#endif
+#endif
+#ifndef USRCACHE_NOPLT
+#define USRCACHE_NOPLT
 #endif
 
 /**
@@ -178,7 +182,7 @@ int usrcache_create(const struct usrcache_attr *attr, struct usrcache **cache);
  * -ENOMEM.
  */
 int usrcache_get(struct usrcache *cache, const void *addr, size_t len, unsigned int access,
-		 const struct usrcache_reg **reg) USRCACHE_HOT;
+		 const struct usrcache_reg **reg) USRCACHE_NOPLT;
 
 /**
  * usrcache_get_ex() - usrcache_get(), with flags and an argument for the callback
@@ -231,7 +235,7 @@ int usrcache_check(struct usrcache *cache, const struct usrcache_reg *reg);
  * @cache: The cache.
  * @reg: The registration. NULL does nothing.
  */
-void usrcache_put(struct usrcache *cache, const struct usrcache_reg *reg) USRCACHE_HOT;
+void usrcache_put(struct usrcache *cache, const struct usrcache_reg *reg) USRCACHE_NOPLT;
 
 /**
  * usrcache_put_evict() - Drop a reference, and the registration if it was the last

@@ -26,16 +26,6 @@ extern "C" {
 
 struct usrcache_freelist;
 
-/* A jump through the PLT is a fair part of a get or a put, so callers skip it if they can. */
-#ifdef __has_attribute
-#if __has_attribute(__noplt__)
-#define USRCACHE_NOPLT __attribute__((__noplt__))
-#endif
-#endif
-#ifndef USRCACHE_NOPLT
-#define USRCACHE_NOPLT
-#endif
-
 /**
  * struct usrcache_item - The start of every descriptor; it never grows
  * @payload: The item's buffer, or NULL if the list has no payloads.

@@ -1,11 +1,4 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * InfiniBand path records from the Subnet Administrator (SA), cached.
- *
- * Every call is thread-safe, and returns 0 or a negative errno that
- * usrcache_last_error() explains. Numbers are in host byte order. In a forked
- * child, closing the parent's port succeeds and all else on it is -EPERM.
- */
 #ifndef USRCACHE_PATH_H
 #define USRCACHE_PATH_H
 
@@ -16,6 +9,14 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+/**
+ * DOC: InfiniBand path records from the Subnet Administrator (SA), cached
+ *
+ * Every call is thread-safe, and follows the rules in <usrcache/cache.h>.
+ * Numbers are in host byte order. In a forked child, closing the parent's port
+ * succeeds and all else on it is -EPERM.
+ */
 
 struct ibv_ah_attr;
 
