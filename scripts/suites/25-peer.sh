@@ -8,3 +8,6 @@ suite "large and confined peers" guest sh -ec '
 	USRCACHE_TEST_LARGE=1 "$0" -t copy_of_more_than_2_gib
 	echo 3 >/proc/sys/kernel/yama/ptrace_scope
 	"$0" -t siblings_under_yama' /run/usrcache/kselftest/usrcache/peer_test
+
+build "$BUILD/examples/peer"
+check "peer example" guest --user sh -c '/run/usrcache/examples/peer | grep "through the module"'
