@@ -3,6 +3,8 @@
 
 PKG_CONFIG ?= pkg-config
 INSTALL ?= install
+# Where a library of ours looks for libusrcache. Packages set it empty.
+RUNPATH ?= $$ORIGIN
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 \
 	$(if $(WERROR),-Werror)
@@ -18,8 +20,11 @@ shared = $(patsubst %,$(O)/lib/lib%.so,$(1))
 static = $(patsubst %,$(O)/lib/lib%.a,$(1))
 # $(call have,PACKAGES): not empty if pkg-config knows them all.
 have = $(shell $(PKG_CONFIG) --exists $(1) 2>/dev/null && echo y)
+pc_of = $(basename $(notdir $(wildcard $(addsuffix /*.pc.in,$(1)))))
 libs_of = $(if $(1),$(shell $(PKG_CONFIG) --libs $(1) 2>/dev/null))
 cflags_of = $(if $(1),$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(1) 2>/dev/null)))
+# $(call refresh,COMMAND): runs it after a change to the live system, not to a DESTDIR.
+refresh = $(if $(DESTDIR),,$(if $(filter 0,$(shell id -u)),PATH="$$PATH:/sbin" $(1)))
 
 $(O)/obj/%.o: %.c
 	@mkdir -p $(@D)
@@ -27,6 +32,16 @@ $(O)/obj/%.o: %.c
 
 -include $(shell find $(O)/obj -name '*.d' 2>/dev/null)
 .DELETE_ON_ERROR:
+
+# $(eval $(call manual,HEADER,PKG_CONFIG_NAME)): man pages, from the header's comments.
+define manual
+$(O)/man/$(notdir $(1)).stamp: $(1) man/pages.awk
+	@mkdir -p $(O)/man/man3 $(O)/man/man4 $(O)/man/man7
+	awk -v out=$(O)/man -v version=$(VERSION) -v date=$(DATE) -v package=$(2) -f man/pages.awk $(1)
+	@touch $$@
+
+man: $(O)/man/$(notdir $(1)).stamp
+endef
 
 # $(eval $(call library,NAME,FOLDER,SOURCES,HEADERS,OUR_LIBRARIES,PACKAGES))
 # FOLDER holds exports.map and one .pc.in. HEADERS are relative to lib/include.
@@ -37,7 +52,7 @@ $(call objects,$(3)): LOCAL_CFLAGS += $(call cflags_of,$(6))
 $(call shared,$(1)): $(call objects,$(3)) $(call shared,$(5)) $(2)/exports.map
 	@mkdir -p $$(@D)
 	$$(LINK) -shared -Wl,-soname,lib$(1).so.1,--version-script,$(2)/exports.map \
-		-Wl,-z,nodelete $(if $(5),-Wl$$(comma)-rpath$$(comma)'$$$$ORIGIN') \
+		-Wl,-z,nodelete $(if $(and $(5),$(RUNPATH)),-Wl$$(comma)-rpath$$(comma)'$$(RUNPATH)') \
 		-o $$@.$(VERSION) $$(filter-out %.map,$$^) $(call libs_of,$(6))
 	ln -sf lib$(1).so.$(VERSION) $$@.1
 	ln -sf lib$(1).so.1 $$@
@@ -53,13 +68,15 @@ lib: $(call shared,$(1)) $(call static,$(1))
 install-lib: install-lib$(1)
 install-lib$(1): $(call shared,$(1)) $(call static,$(1))
 	$$(INSTALL) -d "$$(DESTDIR)$$(libdir)/pkgconfig"
-	$$(INSTALL) -m 644 $(O)/lib/lib$(1).a $(O)/lib/lib$(1).so.$(VERSION) "$$(DESTDIR)$$(libdir)"
+	$$(INSTALL) -m 644 $(O)/lib/lib$(1).a "$$(DESTDIR)$$(libdir)"
+	$$(INSTALL) -m 755 $(O)/lib/lib$(1).so.$(VERSION) "$$(DESTDIR)$$(libdir)"
 	cp -Pf $(O)/lib/lib$(1).so $(O)/lib/lib$(1).so.1 "$$(DESTDIR)$$(libdir)"
 	for h in $(4); do \
 		$$(INSTALL) -D -m 644 lib/include/$$$$h "$$(DESTDIR)$$(includedir)/$$$$h" || exit; done
 	sed -e '1d; s|@version@|$(VERSION)|; s|@prefix@|$$(prefix)|; s|@libdir@|$$(libdir)|' \
-		-e 's|@includedir@|$$(includedir)|' $(wildcard $(2)/*.pc.in) \
-		>"$$(DESTDIR)$$(libdir)/pkgconfig/$(basename $(notdir $(wildcard $(2)/*.pc.in)))"
+		-e 's|@includedir@|$$(includedir)|' $(wildcard $(2)/*.pc.in) | $$(INSTALL) -m 644 \
+		/dev/stdin "$$(DESTDIR)$$(libdir)/pkgconfig/$(call pc_of,$(2))"
+$(foreach h,$(4),$(eval $(call manual,lib/include/$(h),$(basename $(call pc_of,$(2))))))
 endef
 
 # $(eval $(call program,PATH,SOURCES,OUR_LIBRARIES,PACKAGES))
