@@ -1,0 +1,62 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# shellcheck shell=bash
+# What can be told of the packages and of "make install" without a node.
+
+no_lintian_error() {
+	need lintian:lintian
+	lintian --allow-root --fail-on error "$PACKAGES"/deb/*.changes
+}
+
+# Lines of "PACKAGE FILE", in neither distribution's dialect, and without documents.
+neutral() {
+	sed -E 's/^([a-z-]*)1 /\1 /; s/-devel /-dev /; s/\.gz$//
+		s, /usr/(lib64|lib/[^/]*-linux-gnu)/, /usr/lib/,; s, /lib/, /usr/lib/,' |
+		grep -Ev ' /usr/(share/(doc|licenses|lintian)|lib/\.build-id|lib/debug)/' | sort
+}
+
+files_of_debs() {
+	local deb
+
+	for deb in "$PACKAGES"/deb/*.deb; do
+		dpkg-deb --fsys-tarfile "$deb" | tar -t | sed "/\/$/d; s/^\./$(dpkg -f "$deb" Package) /"
+	done | neutral
+}
+
+files_of_rpms() {
+	rpm -qp --qf '[%{FILEMODES:perms} %{=NAME} %{FILENAMES}\n]' "$PACKAGES"/rpm/*.rpm |
+		sed -n 's/^[^d][^ ]* //p' | neutral
+}
+
+rpms_have_the_same_split() {
+	files_of_debs | grep -x 'libusrcache /usr/lib/libusrcache.so.1'
+	diff <(files_of_debs) <(files_of_rpms)
+}
+
+libraries_do_not_need_the_module() {
+	local package
+
+	for package in "$PACKAGES"/deb/libusrcache*.deb; do
+		dpkg -f "$package" Pre-Depends Depends Recommends
+	done >"$LOGS/dependencies"
+	rpm -qp --requires --recommends "$PACKAGES"/rpm/libusrcache*.rpm >>"$LOGS/dependencies"
+	grep -q libibverbs "$LOGS/dependencies"
+	! grep dkms "$LOGS/dependencies"
+}
+
+# It is built in the checkout, but for a kernel and a libdir that are not this machine's.
+destdir_is_honoured() {
+	local root=$BUILD/destdir kernel settings
+
+	kernel=$(kernel_dir 6.1)
+	settings=(DESTDIR="$root" prefix=/opt/usrcache libdir=/opt/usrcache/lib64
+		KDIR="$kernel/build" KMOD_DIR="$BUILD/kmod-kernel-6.1")
+	rm -rf "$root"
+	build "${settings[@]}" install
+	ls "$root/lib/modules/$(cat "$kernel/release")"/updates/usrcache/usrcache.ko* \
+		"$root"/etc/{udev/rules.d/70-usrcache.rules,modules-load.d/usrcache.conf} \
+		"$root"/opt/usrcache/{lib64/libusrcache.so.1,share/man/man3/usrcache_get.3}
+	"$root/opt/usrcache/bin/usrcache" --version
+	grep -x libdir=/opt/usrcache/lib64 "$root/opt/usrcache/lib64/pkgconfig/usrcache.pc"
+	build "${settings[@]}" uninstall
+	! find "$root" ! -type d | grep .
+}
