@@ -8,7 +8,7 @@ need_compiler
 say "building"
 build "$BUILD/examples/demo"
 if [ "${1:-}" = --host ]; then
-	[ -e /dev/usrcache ] || die "the module is not loaded: see README.md, or leave out --host"
+	[ -e /dev/usrcache ] || die "the module is not loaded: see docs/install.md, or leave out --host"
 	"$BUILD/examples/demo" "${@:2}"
 else
 	[ $# = 0 ] || [ "$#$1" = 2--kernel ] || die "usage: $(usage "$COMMAND" | sed -n 1p)"
