@@ -79,14 +79,16 @@ install-lib$(1): $(call shared,$(1)) $(call static,$(1))
 $(foreach h,$(4),$(eval $(call manual,lib/include/$(h),$(basename $(call pc_of,$(2))))))
 endef
 
-# $(eval $(call program,PATH,SOURCES,OUR_LIBRARIES,PACKAGES))
-# PATH is one folder below $(O), such as bench/hit. It links the shared libraries.
+# $(eval $(call program,PATH,SOURCES,OUR_LIBRARIES,PACKAGES[,static]))
+# PATH is one folder below $(O), such as bench/hit. Without "static" it links our
+# shared libraries, and finds them only there.
 define program
 $(call objects,$(2)): LOCAL_CFLAGS += $(call cflags_of,$(4))
 
-$(O)/$(1): $(call objects,$(2)) $(call shared,$(3))
+$(O)/$(1): $(call objects,$(2)) $(call $(or $(5),shared),$(3))
 	@mkdir -p $$(@D)
-	$$(LINK) -Wl,-rpath,'$$$$ORIGIN/../lib' -o $$@ $$^ $(call libs_of,$(4)) $$(LOCAL_LIBS)
+	$$(LINK) $(if $(5),,-Wl$$(comma)-rpath$$(comma)'$$$$ORIGIN/../lib') -o $$@ $$^ \
+		$(call libs_of,$(4)) $$(LOCAL_LIBS)
 
 everything: $(O)/$(1)
 endef

@@ -9,7 +9,7 @@ TOOL_PACKAGES :=
 ifeq ($(PATH_MISSING),)
 TOOL_SOURCES += tools/path.c
 TOOL_LIBRARIES := usrcache-path $(TOOL_LIBRARIES)
-TOOL_PACKAGES += libibverbs
+TOOL_PACKAGES += $(PATH_PACKAGES)
 else
 $(eval $(call skip,the-path-command,$(PATH_MISSING)))
 endif
@@ -21,7 +21,8 @@ else
 $(eval $(call skip,memory-regions-in-usrcache-ps,libmnl))
 endif
 
-$(eval $(call program,bin/usrcache,$(TOOL_SOURCES),$(TOOL_LIBRARIES),$(TOOL_PACKAGES)))
+# Static, so that it runs wherever bindir and libdir are.
+$(eval $(call program,bin/usrcache,$(TOOL_SOURCES),$(TOOL_LIBRARIES),$(TOOL_PACKAGES),static))
 lib: $(O)/bin/usrcache
 
 .PHONY: install-tool
