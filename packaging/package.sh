@@ -16,12 +16,6 @@ make_tarball() {
 		--transform "s|^|usrcache-$VERSION/|S" -czf "$TARBALL"
 }
 
-need_every_library() {
-	need_compiler
-	need 'libibumad-dev:<infiniband/umad.h>' 'libmnl-dev:<libmnl/libmnl.h>' \
-		'libfabric-dev:<rdma/fi_ext.h>'
-}
-
 make_deb() {
 	local dir=$PACKAGES/deb tree=$PACKAGES/deb/usrcache-$VERSION
 

@@ -67,6 +67,12 @@ need_compiler() {
 		'libibverbs-dev:<infiniband/verbs.h>' ibverbs-providers:true
 }
 
+need_every_library() {
+	need_compiler
+	need 'libibumad-dev:<infiniband/umad.h>' 'libmnl-dev:<libmnl/libmnl.h>' \
+		'libfabric-dev:<rdma/fi_ext.h>'
+}
+
 # cached DIR FUNCTION [ARG...]
 # Runs "FUNCTION DIR ARG..." unless it has filled DIR before.
 cached() {

@@ -3,10 +3,9 @@
 #: ./run lint [FILE...]
 #:     Checks style and types in the whole tree, or the style of those files.
 
-need_compiler
+need_every_library
 need clang-tidy:clang-tidy shellcheck:shellcheck sparse:sparse perl:perl git:git g++:c++ \
-	'liburing-dev:<liburing.h>' 'libibumad-dev:<infiniband/umad.h>' \
-	'libucx-dev:<ucs/memory/rcache.h>'
+	'liburing-dev:<liburing.h>' 'libucx-dev:<ucs/memory/rcache.h>'
 KSRC=$(kernel_source)
 export KSRC
 

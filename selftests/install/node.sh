@@ -58,7 +58,7 @@ boot_node() {
 		systemd.run_{success,failure}_action=poweroff)
 
 	kernel=$(echo "$(node_dir)/vmlinuz-$3".*)
-	[ ! -w /dev/kvm ] || machine=(-accel kvm "${machine[@]}")
+	! has_kvm || machine=(-accel kvm "${machine[@]}")
 	timeout --foreground -k 5 2400 qemu-system-x86_64 -M q35 "${machine[@]}" -smp 2 -m 2G \
 		-nodefaults -nic none -display none -no-reboot -serial "file:$console" \
 		-kernel "$kernel" -initrd "${kernel/vmlinuz-/initrd.img-}" -append "${options[*]}" \
