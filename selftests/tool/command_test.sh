@@ -17,7 +17,8 @@ HERE=$(dirname "$(realpath "$0")")
 
 USRCACHE=/run/usrcache/bin/usrcache
 COMMANDS=(status ps metrics)
-AS_USER=(setpriv --reuid 1000 --regid 1000 --clear-groups --)
+# Under emulation setpriv takes twice as long, looking the numbers up as names.
+AS_USER=(chroot --userspec=+1000:+1000 --groups= --skip-chdir /)
 
 # record NAME COMMAND...: keeps its output and exit status.
 record() {
@@ -91,7 +92,8 @@ record_all() {
 	for scene in $(compgen -A function scene_); do
 		"$scene"
 	done
-	busybox tar -cf "$1/records.tar" .
+	# In large writes, because each one to the host is slow.
+	busybox tar -c . | busybox dd of="$1/records.tar" bs=1M iflag=fullblock status=none
 }
 
 judge_all() {
