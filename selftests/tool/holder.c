@@ -6,6 +6,7 @@
 #include <infiniband/verbs.h>
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/inotify.h>
@@ -97,20 +98,21 @@ static void register_on_each_device(int count, size_t bytes)
 	ibv_free_device_list(devices);
 }
 
-static void fork_heir(void)
+static pid_t fork_heir(void)
 {
 	pid_t pid = fork();
 
 	must(pid >= 0);
 	if (!pid)
 		stay();
+	return pid;
 }
 
-static pthread_t start_thread(void *(*run)(void *), void *arg)
+static pthread_t start_thread(void *(*run)(void *))
 {
 	pthread_t thread;
 
-	must(!pthread_create(&thread, NULL, run, arg));
+	must(!pthread_create(&thread, NULL, run, NULL));
 	return thread;
 }
 
@@ -151,7 +153,7 @@ static void *register_and_exit(void *unused)
 static void pose_orphans(void)
 {
 	must(!in_child((dev_open(), fork_heir())));
-	must(!pthread_join(start_thread(register_and_exit, NULL), NULL));
+	must(!pthread_join(start_thread(register_and_exit), NULL));
 }
 
 static void *register_and_stay(void *unused)
@@ -165,7 +167,7 @@ static void *register_and_stay(void *unused)
 /* Regions alone, made by a thread whose id is not the pid. */
 static void pose_leaker(void)
 {
-	start_thread(register_and_stay, NULL);
+	start_thread(register_and_stay);
 	stay();
 }
 
@@ -179,29 +181,37 @@ static void *outlive_first_thread(void *unused)
 static void pose_headless(void)
 {
 	open_and_watch(9);
-	start_thread(outlive_first_thread, NULL);
+	start_thread(outlive_first_thread);
 	pthread_exit(NULL);
 }
 
-static void *exit_at_event(void *events)
-{
-	struct pollfd wanted = { .fd = *(const int *)events, .events = POLLIN };
+static struct {
+	struct pollfd scan;
+	pid_t heir;
+} shy;
 
-	must(poll(&wanted, 1, -1) == 1);
+static void *exit_when_scanned(void *unused)
+{
+	(void)unused;
+	must(poll(&shy.scan, 1, -1) == 1 && !kill(shy.heir, SIGKILL));
+	wait_for(shy.heir);
 	_exit(0);
 }
 
-/* Exits once someone starts on its descriptors, of which it has enough to keep them busy. */
+/*
+ * Exits once someone starts on its descriptors, of which it has enough to keep them busy.
+ * So does its child, which they have listed but not yet reached.
+ */
 static void pose_shy(void)
 {
-	static int events;
 	int fd = open_and_watch(1);
 
+	shy.heir = fork_heir();
 	for (int i = 0; i < MANY_DESCRIPTORS; i++)
 		must(dup(fd) >= 0);
-	events = inotify_init();
-	must(inotify_add_watch(events, "/proc/thread-self/fd", IN_OPEN) >= 0);
-	start_thread(exit_at_event, &events);
+	shy.scan = (struct pollfd){ .fd = inotify_init(), .events = POLLIN };
+	must(inotify_add_watch(shy.scan.fd, "/proc/thread-self/fd", IN_OPEN) >= 0);
+	start_thread(exit_when_scanned);
 }
 
 int main(int argc, char **argv)

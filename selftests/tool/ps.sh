@@ -65,6 +65,7 @@ scene_holders() {
 	hold leaker leaker
 
 	record_census root
+	record owners busybox grep -hs usrcache-owner /proc/[0-9]*/fdinfo/[3-9]
 	record_census user "${AS_USER[@]}"
 	hidden /sys/class record_census without-rdma
 	USRCACHE=/run/usrcache/tool/usrcache-without-libmnl record_census without-libmnl
@@ -113,6 +114,10 @@ test_ps_finds_the_owner() {
 	row root headless '.pinned_bytes == 9 * 4096'
 	row user headless '.pinned_bytes == 9 * 4096'
 	json root-ps '.unattributed | [.opens, .memory_regions, .memory_region_bytes] == [1, 4, 200]'
+}
+
+test_fdinfo_forgets_an_owner_that_has_gone() {
+	[ "$(grep -cx $'usrcache-owner:\t0' owners.out)" = 1 ]
 }
 
 test_ps_shows_regions_without_watches() {
