@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The ledger on the real module, called as libfabric does, in orders that are hard to provoke. */
+#include <fcntl.h>
+#include <pthread.h>
+
+#include "libfabric/ledger.h"
+#include "libfabric/table.h"
+
+/* After ours, since it defines some of the same macros. */
+#include "harness.h"
+#include "rig.h"
+
+static void start(void)
+{
+	must(!usrc_ledger_create());
+	usrc_ledger_open();
+}
+
+static bool admitted_second_time(const void *addr, size_t len)
+{
+	return !usrc_ledger_admit(addr, len) && usrc_ledger_admit(addr, len);
+}
+
+static void *admit_twice(void *buffer)
+{
+	must(admitted_second_time(buffer, LEN));
+	return NULL;
+}
+
+/* We register; the pages go; another thread starts a watch of the new ones; we subscribe. */
+TEST(watch_younger_than_the_registration)
+{
+	char *buffer = map_anon(NULL, LEN);
+	pthread_t other;
+
+	start();
+	must(!pthread_create(&other, NULL, admit_twice, buffer) && !pthread_join(other, NULL));
+	EXPECT_FALSE(usrc_ledger_admit(buffer, LEN));
+	EXPECT_TRUE(usrc_ledger_admit(buffer, LEN));
+}
+
+TEST(pages_go_between_registering_and_subscribing)
+{
+	char *buffer = map_anon(NULL, LEN);
+
+	start();
+	EXPECT_FALSE(usrc_ledger_admit(buffer, LEN));
+	must(!madvise(buffer, PAGE, MADV_DONTNEED));
+	EXPECT_TRUE(admitted_second_time(buffer, LEN));
+}
+
+TEST(memory_that_cannot_be_watched)
+{
+	int fd = open(getenv("USRCACHE_TEST_DIR") ?: ".", O_TMPFILE | O_RDWR, 0600);
+	char *file, *gone = map_anon(NULL, LEN);
+
+	must(fd >= 0 && !ftruncate(fd, LEN));
+	file = mmap(NULL, LEN, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	must(file != MAP_FAILED && !mprotect(gone, LEN, PROT_NONE));
+	start();
+	EXPECT_FALSE(admitted_second_time(file, LEN));
+	EXPECT_FALSE(admitted_second_time(gone, LEN));
+	EXPECT_FALSE(admitted_second_time(NULL, 0));
+	EXPECT_FALSE(admitted_second_time(gone, SIZE_MAX));
+	EXPECT_FALSE(usrc_ledger_vouch(file, LEN));
+	EXPECT_EQ(0, count_watches());
+}
+
+TEST(limit_on_bytes)
+{
+	char *buffer = map_anon(NULL, 3 * LEN);
+
+	limit_memlock(8 * LEN);
+	start();
+	EXPECT_TRUE(admitted_second_time(buffer, LEN));
+	EXPECT_TRUE(admitted_second_time(buffer + LEN, LEN));
+	EXPECT_FALSE(admitted_second_time(buffer, 3 * LEN));
+	EXPECT_TRUE(usrc_ledger_vouch(buffer, LEN));
+
+	EXPECT_TRUE(admitted_second_time(buffer + 2 * LEN, LEN));
+	EXPECT_TRUE(usrc_ledger_vouch(buffer, LEN));
+	EXPECT_FALSE(usrc_ledger_vouch(buffer + LEN, LEN));
+	EXPECT_EQ(2 * LEN, read_number(SYSFS "pinned_bytes"));
+}
+
+static size_t purges;
+
+static void count_purge(const void *addr)
+{
+	purges++;
+}
+
+TEST(full_table_forgets_nothing)
+{
+	char *buffer = map_anon(NULL, PAGE);
+
+	start();
+	for (size_t i = 0; i < MAX_RANGES; i++)
+		ASSERT_TRUE(admitted_second_time(buffer + i % 256, 1 + i / 256));
+	EXPECT_FALSE(admitted_second_time(buffer, PAGE));
+	EXPECT_FALSE(admitted_second_time(buffer, 1));
+
+	must(!madvise(buffer, PAGE, MADV_DONTNEED));
+	usrc_ledger_purge_stale(count_purge);
+	EXPECT_EQ(MAX_RANGES, purges);
+	EXPECT_TRUE(admitted_second_time(buffer, PAGE));
+}
+
+TEST(child_vouches_for_nothing)
+{
+	char *buffer = map_anon(NULL, LEN);
+
+	start();
+	ASSERT_TRUE(admitted_second_time(buffer, LEN));
+	EXPECT_EQ(0, in_child(must(!usrc_ledger_vouch(buffer, LEN))));
+	EXPECT_EQ(0, in_child(must(!admitted_second_time(buffer, LEN))));
+	EXPECT_TRUE(usrc_ledger_vouch(buffer, LEN));
+}
+
+TEST_HARNESS_MAIN
