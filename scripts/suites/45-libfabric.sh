@@ -2,9 +2,11 @@
 # shellcheck shell=bash
 # libfabric's cache on soft-RoCE, under our monitor and under its own; and the example.
 
+# Each process would search kallsyms for GPU support, which takes seconds under emulation.
 libfabric_in_guest() {
 	# shellcheck disable=SC2016
 	guest --timeout 600 sh -c '
+		busybox mount --bind /dev/null /proc/kallsyms
 		for test in /run/usrcache/libfabric/*_test; do "$test"; done
 		echo 1..1
 		setpriv --reuid 1000 --regid 1000 --clear-groups /run/usrcache/examples/libfabric &&

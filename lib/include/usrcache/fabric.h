@@ -17,8 +17,8 @@ extern "C" {
  * on using fi_mr_reg() and fi_close().
  *
  * Only a watch that is older than a registration can vouch for it. So the first
- * registration of a range starts a watch and is not cached, the second is
- * cached, and the third is a hit. A range that cannot be watched is never cached.
+ * registration of a range starts a watch and is not cached, that thread's second
+ * is cached, and later ones are hits. A range that cannot be watched is never cached.
  *
  * A child that is forked while a domain is open caches nothing until it has
  * closed all of its domains.
@@ -53,8 +53,8 @@ int usrcache_fabric_install(void);
  * domain can cache that range again. Before 2.1, libfabric does not even report
  * evictions. A program that frees many buffers should call this now and then.
  *
- * Each domain deregisters what it dropped at its next lookup. With nothing to
- * drop, or no monitor installed, the call makes no system call.
+ * Each domain deregisters what it dropped at its next lookup. While no event is
+ * pending the call makes no system call. With no monitor installed it does nothing.
  */
 void usrcache_fabric_progress(void);
 
