@@ -8,17 +8,34 @@ ccflags-y := -I$(src)/uapi -I$(src)/kmod -I$(obj)/kmod
 
 # Vendors backport, so a version number says little. Each kmod/probes/name.c
 # that compiles against this kernel defines HAVE_NAME for kmod/compat.h.
-usrcache-probes := $(wildcard $(src)/kmod/probes/*.c)
+#
+# A probe can fail for other reasons than the one that it asks about. So "no"
+# needs proof too: with OLD defined, it must compile in the form that compat.h
+# falls back on. Warnings decide nothing, but for those that mean a wrong call.
+usrcache-probes := $(patsubst $(src)/%.c,%.h,$(wildcard $(src)/kmod/probes/*.c))
+$(if $(usrcache-probes),,$(error $(src)/kmod/probes is missing))
 
+usrcache-try = $(CC) $(filter-out -w -Werror%,$(c_flags)) -Werror=implicit-function-declaration \
+	-Werror=incompatible-pointer-types -Werror=int-conversion -fsyntax-only $<
+
+# The command names the kernel, so that the answers for another are not reused.
 quiet_cmd_probe = PROBE   $@
-      cmd_probe = mkdir -p $(@D); for probe in $(usrcache-probes); do \
-	if $(CC) $(c_flags) -fsyntax-only $$probe 2>/dev/null; then \
-		echo "$(pound)define HAVE_$$(basename $$probe .c | tr a-z A-Z)"; \
-	fi; done >$@
+      cmd_probe = : $(realpath $(objtree)) $(KERNELRELEASE); \
+	if errors=$$($(usrcache-try) 2>&1); then \
+		echo "$(pound)define HAVE_$$(echo $* | tr a-z A-Z)"; \
+	elif ! $(usrcache-try) -DOLD; then \
+		printf '%s\n' "$$errors" "$<: neither form compiles on this kernel" >&2; \
+		exit 1; \
+	fi >$@
 
-$(obj)/kmod/probes.h: $(usrcache-probes) $(objtree)/Module.symvers FORCE
-	$(call if_changed,probe)
+$(obj)/kmod/probes/%.h: $(src)/kmod/probes/%.c FORCE
+	$(call if_changed_dep,probe)
+
+quiet_cmd_answers = GEN     $@
+      cmd_answers = cat $(real-prereqs) >$@
+
+$(obj)/kmod/probes.h: $(addprefix $(obj)/,$(usrcache-probes)) FORCE
+	$(call if_changed,answers)
 
 $(addprefix $(obj)/,$(usrcache-y)): $(obj)/kmod/probes.h
-targets += kmod/probes.h
-clean-files += kmod/probes.h
+targets += kmod/probes.h $(usrcache-probes)

@@ -9,10 +9,21 @@
 
 #include "probes.h"
 
+#ifndef CONFIG_MMU_NOTIFIER
+#error "usrcache needs CONFIG_MMU_NOTIFIER: build the kernel with an option that selects it, such as INFINIBAND_ON_DEMAND_PAGING or KVM"
+#endif
+
 #ifndef HAVE_VM_FLAGS_MOD
 static inline void vm_flags_mod(struct vm_area_struct *vma, vm_flags_t set, vm_flags_t clear)
 {
 	vma->vm_flags = (vma->vm_flags | set) & ~clear;
+}
+#endif
+
+#ifndef HAVE_VMA_IS_COW_MAPPING
+static inline bool vma_is_cow_mapping(const struct vm_area_struct *vma)
+{
+	return is_cow_mapping(vma->vm_flags);
 }
 #endif
 

@@ -71,7 +71,7 @@ static int find_extent(struct usrcache_pages *pages, unsigned long addr, struct 
 	err = check_vma(vma, pages->write);
 	if (!err) {
 		extent->end = min(vma->vm_end, usrcache_pages_end(pages));
-		extent->private = is_cow_mapping(vma->vm_flags);
+		extent->private = vma_is_cow_mapping(vma);
 		extent->may_force = !is_vm_hugetlb_page(vma) || (vma->vm_flags & VM_WRITE);
 		if (is_vm_hugetlb_page(vma) && (vma->vm_flags & VM_MAYSHARE))
 			WRITE_ONCE(pages->shared_hugetlb, true);
@@ -211,7 +211,10 @@ static enum usrcache_verdict compare_batch(struct vm_area_struct *vma, unsigned 
 	if (verdict != USRCACHE_ABSENT || fatal_signal_pending(current))
 		return verdict;
 
-	/* Reclaim and migration leave a pinned anonymous page mapped. */
+	/*
+	 * Reclaim and migration leave a pinned anonymous page mapped. UFFDIO_RWPROTECT
+	 * can hide one from GUP, and that death is needless but safe.
+	 */
 	if (folio_test_anon(folio) || !READ_ONCE(folio->mapping))
 		return USRCACHE_DIFFERENT;
 	if (asker == USRCACHE_FOR_NOBODY)
