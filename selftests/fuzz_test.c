@@ -20,7 +20,7 @@
 
 #define THREADS 4
 #define MOVES 250
-#define MEMLOCK (3UL << 20)
+#define MEMLOCK (768 * PAGE)
 
 /* How long to go on for beyond the time asked, while an operation has yet to be tried. */
 #define MAX_ROUNDS 200

@@ -50,7 +50,7 @@ static void mapping(struct memory *m, size_t len, int flags, int fd)
 	must(flags & MAP_ANONYMOUS || !ftruncate(fd, len));
 	if (!try_map(m, m->addr, len)) {
 		must(hugetlb);
-		m->missing = "free 2 MiB huge pages";
+		m->missing = "free huge pages";
 	}
 }
 

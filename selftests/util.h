@@ -11,7 +11,8 @@
 #include <unistd.h>
 
 #define PAGE ((size_t)getpagesize())
-#define HUGE_PAGE (2UL << 20)
+/* What one page table maps: 2 MiB with 4 KiB pages, 32 MiB with 16 KiB. */
+#define HUGE_PAGE (PAGE / sizeof(uint64_t) * PAGE)
 
 #define SYSFS "/sys/class/misc/usrcache/"
 #define PARAMETERS "/sys/module/usrcache/parameters/"

@@ -12,16 +12,16 @@
 #define ANON (MAP_PRIVATE | MAP_ANONYMOUS)
 
 static const struct {
-	size_t len;
+	bool huge;
 	int flags, advice;
 } kinds[] = {
-	{ SMALL, ANON, MADV_NORMAL },
-	{ SMALL, ANON, MADV_MERGEABLE },
-	{ HUGE_PAGE, ANON, MADV_HUGEPAGE },
-	{ SMALL, MAP_SHARED, MADV_NORMAL },
-	{ SMALL, MAP_PRIVATE, MADV_MERGEABLE },
-	{ HUGE_PAGE, MAP_SHARED, MADV_HUGEPAGE },
-	{ HUGE_PAGE, ANON | MAP_HUGETLB, MADV_NORMAL },
+	{ false, ANON, MADV_NORMAL },
+	{ false, ANON, MADV_MERGEABLE },
+	{ true, ANON, MADV_HUGEPAGE },
+	{ false, MAP_SHARED, MADV_NORMAL },
+	{ false, MAP_PRIVATE, MADV_MERGEABLE },
+	{ true, MAP_SHARED, MADV_HUGEPAGE },
+	{ true, ANON | MAP_HUGETLB, MADV_NORMAL },
 };
 
 /* Maps @len bytes, as they are from @offset in the buffer, at @at. */
@@ -40,7 +40,7 @@ void buffers_create(void)
 
 		*buffer = (struct buffer) {
 			.addr = BASE + 4 * i * HUGE_PAGE,
-			.len = kinds[kind].len,
+			.len = kinds[kind].huge ? HUGE_PAGE : SMALL,
 			.page = kinds[kind].flags & MAP_HUGETLB ? HUGE_PAGE : PAGE,
 			.flags = kinds[kind].flags,
 			.fd = kinds[kind].flags & MAP_ANONYMOUS ? -1 : memfd_create("soak", 0),
