@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <linux/mempolicy.h>
 #include <sched.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <time.h>
 
@@ -134,12 +136,25 @@ static void clear_soft_dirty(struct memory *m)
 	must(write_text("/proc/self/clear_refs", "4"));
 }
 
+static void poke_parent(char *addr)
+{
+	pid_t parent = getppid();
+
+	must(!ptrace(PTRACE_SEIZE, parent, NULL, NULL) && !ptrace(PTRACE_INTERRUPT, parent, NULL, NULL));
+	wait_for(parent);
+	must(!ptrace(PTRACE_POKEDATA, parent, addr, -1L) && !ptrace(PTRACE_DETACH, parent, NULL, NULL));
+}
+
+/* With CONFIG_PROC_MEM_FORCE_PTRACE, only a real tracer may write to read-only memory. */
 static void debugger_write(struct memory *m)
 {
-	int fd = open("/proc/self/mem", O_RDWR);
-
-	must(!mprotect(m->addr, m->len, PROT_READ) && pwrite(fd, "x", 1, (off_t)m->addr) == 1);
-	must(!mprotect(m->addr, m->len, PROT_READ | PROT_WRITE));
+	if (read_number("/proc/sys/kernel/yama/ptrace_scope") > 1) {
+		m->missing = "a ptrace scope below 2";
+		return;
+	}
+	prctl(PR_SET_PTRACER, getpid());
+	must(!mprotect(m->addr, m->len, PROT_READ) && !in_child(poke_parent(m->addr)));
+	must(*(long *)m->addr == -1L && !mprotect(m->addr, m->len, PROT_READ | PROT_WRITE));
 }
 
 static void collapse(struct memory *m)
