@@ -2,8 +2,9 @@
 # shellcheck shell=bash
 # Runs a command in a QEMU guest that has the module, soft-RoCE and no network.
 
-GUEST_MODULES=(virtio_pci 9pnet_virtio 9p dummy crc32_generic crc32c_generic
-	rdma_rxe ib_uverbs rdma_ucm loop ext4 zram)
+GUEST_MODULES=(virtio_pci 9pnet_virtio 9p dummy rdma_rxe ib_uverbs rdma_ucm loop ext4 zram)
+# Older kernels ask for these at run time. Newer ones have none.
+GUEST_CHECKSUMS=(crc32_generic crc32c_generic)
 
 # What a kernel prints when something is wrong with it.
 KERNEL_REPORT='WARNING:|BUG[: ]|Oops|UBSAN:|Kernel panic|general protection fault'
@@ -16,15 +17,23 @@ need_guest() {
 		iproute2:rdma util-linux:setpriv e2fsprogs:mke2fs
 }
 
-make_initramfs() {
-	local dir=$1 kernel=$2 root=$1/root module n=100
+# module_commands KERNEL_DIR: prints modprobe's commands for the guest's modules, in order.
+module_commands() {
+	local modprobe=(modprobe -C /dev/null -d "$1" -S "$(cat "$1/release")" -a --show-depends)
 
+	"${modprobe[@]}" -q "${GUEST_CHECKSUMS[@]}" || true
+	"${modprobe[@]}" "${GUEST_MODULES[@]}"
+}
+
+make_initramfs() {
+	local dir=$1 kernel=$2 root=$1/root busybox module n=100
+
+	busybox=$(command -v busybox)
+	! is_arm64 "$kernel" || busybox=$kernel/arm64/usr/bin/busybox
 	mkdir -p "$root/modules"
-	cp "$(command -v busybox)" "$TOP/selftests/guest/init" "$root"
+	cp "$busybox" "$TOP/selftests/guest/init" "$root"
 	if [ -d "$kernel/lib/modules" ]; then
-		modprobe -C /dev/null -d "$kernel" -S "$(cat "$kernel/release")" -a \
-			--show-depends "${GUEST_MODULES[@]}" |
-			awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
+		module_commands "$kernel" | awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
 			while read -r module; do
 				n=$((n + 1))
 				xzcat -f "$module" >"$root/modules/$n-$(basename "$module" .xz)"
@@ -43,8 +52,34 @@ module_for() {
 
 	stage=$BUILD/kmod-$(basename "$1")
 	mkdir -p "$BUILD"
-	(flock 9; build module KDIR="$1/build" KMOD_DIR="$stage") 9>"$stage.lock"
+	(flock 9; build_for "$1" module KMOD_DIR="$stage") 9>"$stage.lock"
 	echo "$stage/usrcache.ko"
+}
+
+# These two set guest()'s "machine", "arguments" and "port": the QEMU to run, the
+# kernel's command line, and the serial port on which the command runs.
+x86_machine() {
+	local count=$1
+
+	# Emulated "rep movsb" goes a byte at a time, so only the counting guest has it.
+	machine=(-accel 'tcg,thread=multi' -smp '2,sockets=2' -cpu 'max,la57=off,erms=off,fsrm=off')
+	! has_kvm || machine=(-accel kvm "${machine[@]}")
+	[ -z "$count" ] || machine=(-accel tcg -icount 'shift=0,sleep=off' -smp 1 -cpu 'max,la57=off')
+	# q35: on the default machine, ACPI interrupt routing times out under KASAN.
+	machine=(qemu-system-x86_64 -M q35 "${machine[@]}" -serial chardev:console -serial stdio)
+	arguments='console=ttyS0 no_timer_check' port=/dev/ttyS1
+}
+
+arm64_machine() {
+	local count=$1 kernel=$2
+
+	[ -z "$count" ] || die "--count is for x86 guests"
+	need qemu-system-arm:qemu-system-aarch64
+	# The board has one serial port, so the second is a card.
+	machine=(qemu-system-aarch64 -M virt -accel 'tcg,thread=multi' -smp '2,sockets=2'
+		-cpu neoverse-n1 -serial chardev:console
+		-chardev 'stdio,id=job' -device 'pci-serial,chardev=job')
+	arguments="console=ttyAMA0 SYSTEM=\"$(realpath "$kernel/arm64")\"" port=/dev/ttyS0
 }
 
 # guest [OPTION...] COMMAND [ARG...]
@@ -53,7 +88,7 @@ module_for() {
 # $RESULTS is writable. Never call it as a condition, where "set -e" is off.
 guest() {
 	local name=6.12 user=0 limit=900 share='' count='' numa=''
-	local kernel module initramfs machine console status
+	local kernel module initramfs machine arguments port programs console status
 
 	while :; do
 		case ${1:-} in
@@ -75,10 +110,12 @@ guest() {
 	kernel=$(kernel_dir "$name")
 	module=$(module_for "$kernel")
 	initramfs=$CACHE/initramfs-$({
-		echo "$kernel ${GUEST_MODULES[*]}"
+		echo "$kernel ${GUEST_MODULES[*]} ${GUEST_CHECKSUMS[*]}"
 		cat "$kernel/release" "$TOP/selftests/guest/init"
 	} | sha256sum | cut -c-12)
 	cached "$initramfs" make_initramfs "$kernel"
+	if is_arm64 "$kernel"; then arm64_machine "$count" "$kernel"; else x86_machine "$count"; fi
+	programs=$(build_dir_for "$kernel")
 
 	[ -n "$share" ] || share=$(mktemp -d "$BUILD/guest.XXXXXX")
 	mkdir -p "$share"
@@ -87,27 +124,23 @@ guest() {
 	cp "$module" "$share/usrcache.ko"
 	{
 		printf '%s=%q\n' TOP "$TOP" BUILD "$BUILD" CACHE "$CACHE" FOLDER "$PWD" \
-			GUEST_UID "$user" INTERACTIVE "$([ -t 0 ] && [ -t 1 ] && echo 1)"
+			PROGRAMS "$programs" PORT "$port" GUEST_UID "$user" \
+			INTERACTIVE "$([ -t 0 ] && [ -t 1 ] && echo 1)"
 		printf 'set --'
 		printf ' %q' "$@"
 		echo
 	} >"$share/job"
 	cp "$TOP/selftests/guest/main" "$share/main"
 
-	# Emulated "rep movsb" goes a byte at a time, so only the counting guest has it.
-	machine=(-accel 'tcg,thread=multi' -smp '2,sockets=2' -cpu 'max,la57=off,erms=off,fsrm=off')
-	! has_kvm || machine=(-accel kvm "${machine[@]}")
-	[ -z "$count" ] || machine=(-accel tcg -icount 'shift=0,sleep=off' -smp 1 -cpu 'max,la57=off')
 	[ -z "$numa" ] || machine+=(
 		-object 'memory-backend-ram,id=m0,size=2G' -numa 'node,cpus=0,memdev=m0'
 		-object 'memory-backend-ram,id=m1,size=2G' -numa 'node,cpus=1,memdev=m1')
 
-	# q35: on the default machine, ACPI interrupt routing times out under KASAN.
-	timeout --foreground -k 5 "$limit" qemu-system-x86_64 -M q35 "${machine[@]}" \
+	timeout --foreground -k 5 "$limit" "${machine[@]}" \
 		-m 4G -nodefaults -nic none -display none -no-reboot \
 		-kernel "$kernel/vmlinuz" -initrd "$initramfs/initramfs" \
-		-append 'console=ttyS0 loglevel=5 panic=-1 oops=panic no_timer_check' \
-		-serial "file:$console" -serial stdio \
+		-append "$arguments loglevel=5 panic=-1 oops=panic" \
+		-chardev "file,id=console,path=${console//,/,,}" \
 		-virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
 		-virtfs "local,path=${share//,/,,},mount_tag=results,security_model=none" || true
 

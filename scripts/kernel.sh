@@ -3,15 +3,20 @@
 # Kernels for the guest, unpacked or built in the cache and never installed.
 #
 # A kernel's folder holds vmlinuz, "build" (its KDIR), and "release" (uname -r).
-# Its modules, if it has any, are under lib/modules.
+# Its modules, if it has any, are under lib/modules. If this machine's compiler
+# cannot build for it, "toolchain" is a root whose compiler can. If it is for
+# arm64, "arm64" is a root with the guest's programs.
 
-# The names that --kernel takes, apart from "debug".
+# shellcheck source=scripts/trixie.sh
+. "$TOP/scripts/trixie.sh"
+
+# Debian 12's own, on which "./run test" runs.
 # shellcheck disable=SC2034
 STOCK_KERNELS=(6.1 6.12)
 
 # apt_dependency PACKAGE REGEX: the first of its dependencies that matches.
 apt_dependency() {
-	apt-cache depends "$1" | awk -v re="$2" '/Depends:/ && $2 ~ re && !n++ { print $2 }'
+	apt_cache depends "$1" | awk -v re="$2" '/Depends:/ && $2 ~ re && !n++ { print $2 }'
 }
 
 # unpack_packages DIR PACKAGE...
@@ -20,7 +25,7 @@ unpack_packages() {
 
 	shift
 	say "downloading into $dir, not installing: $*"
-	(cd "$dir" && quietly apt-get download "$@")
+	(cd "$dir" && quietly apt_get download "$@")
 	for deb in "$dir"/*.deb; do
 		dpkg -x "$deb" "$dir"
 		rm "$deb"
@@ -32,23 +37,62 @@ need_debian_archive() {
 	apt_update_once
 }
 
-fetch_stock_kernel() {
-	local dir=$1 meta=$2 headers release
+# unpack_kernel DIR META: the kernel whose headers that package stands for today.
+unpack_kernel() {
+	local dir=$1 meta=$2 headers release image common kbuild parts
 
-	need_debian_archive "give --kernel a folder instead (see DEVELOPERS.md)"
 	headers=$(apt_dependency "$meta" '^linux-headers-')
 	[ -n "$headers" ] || die "apt does not know $meta; is bookworm-security among its sources?"
-	release=${headers#linux-headers-}
-	unpack_packages "$dir" "linux-image-$release" "$headers" \
-		"$(apt_dependency "$headers" '-common$')" \
-		"$(apt_dependency "$headers" '^linux-kbuild-')"
+	image=${headers/headers/image}
+	common=$(apt_dependency "$headers" '-common(:.*)?>?$' | tr -d '<>')
+	kbuild=$(apt_dependency "$headers" '^<?linux-kbuild-' | tr -d '<>')
+	# Newer images are empty, and come in parts.
+	mapfile -t parts < <(apt_cache depends "$image" |
+		awk '/Depends: linux-(base|binary|modules)-[0-9]/ { print $2 }')
+	# Kbuild's programs run here, whatever the kernel is for.
+	unpack_packages "$dir" "$image" "${parts[@]}" "$headers" "${common%:*}" "${kbuild%:*}"
 
+	headers=${headers%:*}
+	release=${headers#linux-headers-}
 	sed -i "s|/usr/src/|$dir/usr/src/|" "$dir/usr/src/$headers/Makefile"
 	[ -d "$dir/lib/modules" ] || { mkdir -p "$dir/lib"; ln -s ../usr/lib/modules "$dir/lib/"; }
 	depmod -b "$dir" "$release"
-	ln -s "boot/vmlinuz-$release" "$dir/vmlinuz"
+	if [ -e "$dir/boot/vmlinuz-$release" ]; then
+		ln -s "boot/vmlinuz-$release" "$dir/vmlinuz"
+	else
+		ln -s "lib/modules/$release/vmlinuz" "$dir/vmlinuz"
+	fi
 	ln -s "usr/src/$headers" "$dir/build"
 	echo "$release" >"$dir/release"
+}
+
+fetch_stock_kernel() {
+	need_debian_archive "give --kernel a folder instead (see DEVELOPERS.md)"
+	unpack_kernel "$@"
+}
+
+# fetch_trixie_kernel DIR SUITE ARCH META PACKAGE...: the packages are its toolchain.
+fetch_trixie_kernel() {
+	local dir=$1 suite=$2 arch=$3 meta=$4 toolchain
+
+	need_debian_archive "give --kernel a folder instead (see DEVELOPERS.md)"
+	toolchain=$(trixie_root "$arch" make pahole libssl3t64 "${@:5}")
+	ln -sr "$toolchain" "$dir/toolchain"
+	trixie_apt_init "$dir/apt" "$suite" "$arch"
+	trixie_apt "$dir/apt" unpack_kernel "$dir" "$meta"
+	rm -r "$dir/apt"
+}
+
+# With 16 KiB pages, so that whatever assumes x86's page size fails.
+fetch_arm64_kernel() {
+	local dir=$1 system
+
+	fetch_trixie_kernel "$dir" trixie amd64,arm64 linux-headers-arm64-16k:arm64 \
+		gcc-14 gcc-aarch64-linux-gnu perl pkgconf \
+		{libc6,libibverbs,libibumad,libmnl,liburing}-dev:arm64
+	system=$(trixie_root arm64 busybox-static e2fsprogs ibverbs-providers iproute2 kmod \
+		libc-bin libgcc-s1 libibumad3 liburing2 util-linux)
+	ln -sr "$system" "$dir/arm64"
 }
 
 fetch_kernel_source() {
@@ -93,14 +137,40 @@ kernel_dir() {
 	case $1 in
 	6.1) cached "$dir" fetch_stock_kernel linux-headers-amd64 ;;
 	6.12) cached "$dir" fetch_stock_kernel linux-headers-6.12-amd64 ;;
+	backports) cached "$dir" fetch_trixie_kernel trixie-backports amd64 linux-headers-amd64 gcc-14 ;;
+	arm64) cached "$dir" fetch_arm64_kernel ;;
 	debug)
 		dir=$dir-$(grep '^CONFIG' "$fragment" | sha256sum | cut -c-12)
 		cached "$dir" build_debug_kernel "$fragment"
 		;;
 	*)
-		[ -e "$1/vmlinuz" ] || die "no kernel '$1': use 6.1, 6.12, debug or a folder"
+		[ -e "$1/vmlinuz" ] || die "no kernel '$1': use 6.1, 6.12, backports, arm64, debug or a folder"
 		dir=$(realpath "$1")
 		;;
 	esac
 	echo "$dir"
+}
+
+is_arm64() { [ -e "$1/arm64" ]; }
+
+# build_dir_for KERNEL_DIR: where the programs for its guest are built.
+build_dir_for() {
+	if is_arm64 "$1"; then echo "$BUILD/arm64"; else echo "$BUILD"; fi
+}
+
+# build_for KERNEL_DIR [MAKE ARGUMENT...]: "build", with a compiler that suits the kernel.
+build_for() {
+	local kernel=$1 out cross=()
+
+	shift
+	if [ ! -e "$kernel/toolchain" ]; then
+		build KDIR="$kernel/build" "$@"
+		return
+	fi
+	out=$(build_dir_for "$kernel")
+	mkdir -p "$out"
+	! is_arm64 "$kernel" || cross=(CC=aarch64-linux-gnu-gcc AR=aarch64-linux-gnu-ar
+		PKG_CONFIG_LIBDIR=/usr/lib/aarch64-linux-gnu/pkgconfig)
+	quietly in_root "$(realpath "$kernel/toolchain")" env "${cross[@]}" \
+		make -C "$TOP" -j"$JOBS" O="$out" WERROR=1 KDIR="$kernel/build" "$@"
 }

@@ -9,29 +9,16 @@ fetch_openmpi() {
 	rm -rf "$1/mamba"
 }
 
-# apt_trixie DIR ARG...: apt-get with no sources or state but those in DIR.
-apt_trixie() {
-	quietly apt-get -o Dir::Etc::SourceList="$1/sources.list" -o Dir::Etc::SourceParts=- \
-		-o Dir::State::Lists="$1/lists" -o Dir::State::status=/dev/null \
-		-o Dir::Cache="$1" -o Acquire::Languages=none "${@:2}"
-}
-
 fetch_openmpi_headers() {
-	local dir=$1 apt=$1/apt mirror deb
+	local dir=$1 apt=$1/apt deb
 
 	need_debian_archive "set OPENMPI_PREFIX to an Open MPI built --with-devel-headers"
-	# shellcheck disable=SC2016
-	mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Codename: bookworm' |
-		sed -n 1p)
-	[ -n "$mirror" ] || die "apt has no Debian mirror among its sources"
-
 	say "fetching Open MPI's internal headers from Debian 13 into $dir"
-	mkdir -p "$apt/lists/partial" "$dir/include"
+	trixie_apt_init "$apt" trixie "$(dpkg --print-architecture)" 'deb deb-src'
+	mkdir -p "$dir/include"
 	cd "$apt" || return
-	printf '%s %s trixie main\n' deb "$mirror" deb-src "$mirror" >sources.list
-	apt_trixie "$apt" update
-	apt_trixie "$apt" download libopenmpi-dev libpmix-dev libhwloc-dev libevent-dev
-	apt_trixie "$apt" source --download-only openmpi
+	trixie_apt "$apt" quietly apt_get download libopenmpi-dev libpmix-dev libhwloc-dev libevent-dev
+	trixie_apt "$apt" quietly apt_get source --download-only openmpi
 	for deb in *.deb; do
 		dpkg -x "$deb" .
 	done
