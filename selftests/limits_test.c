@@ -128,7 +128,7 @@ TEST_F(limits, the_cgroup_pays_for_watches_and_opens)
 	if (!self->has_cgroup)
 		SKIP(return, "needs root");
 	ASSERT_TRUE(write_text(CGROUP "/cgroup.procs", "0"));
-	limit_memlock(8 * MIB);
+	limit_memlock(2048 * PAGE);
 
 	/* A watch is well over 200 bytes, and an open has a page. */
 	before = read_number(CGROUP "/memory.current");
