@@ -16,7 +16,8 @@
 struct ledger {
 	pthread_mutex_t lock;
 	bool open;
-	bool drop_counted;	/* we have just said no, so the next drop is no news */
+	bool hears_drops;	/* the first refusal shows it, before anything is admitted */
+	bool refused;		/* the next drop is of an entry that we never counted */
 	struct list watched;	/* least recently used first */
 	struct list stale;
 	size_t nr_watched, nr_stale, watched_bytes;
@@ -226,7 +227,7 @@ bool usrc_ledger_admit(const void *addr, size_t len)
 		range->entries++;
 	else if (!range && ledger->open)
 		start_watching(addr, len);
-	ledger->drop_counted = !admitted;
+	ledger->refused = !admitted;
 	seen = last_serial;
 	pthread_mutex_unlock(&ledger->lock);
 
@@ -243,20 +244,21 @@ bool usrc_ledger_vouch(const void *addr, size_t len)
 	pthread_mutex_lock(&ledger->lock);
 	range = look_up(addr, len);
 	good = range && range->watch && range->entries;
-	if (!good)
+	/* Wait for the drop if we will hear of it: some builds ask without their lock. */
+	if (!good && !ledger->hears_drops)
 		count_drop(range);
-	ledger->drop_counted = !good;
 	pthread_mutex_unlock(&ledger->lock);
 	return good;
 }
 
-/* After a no, libfabric comes here without releasing its lock, or never does. */
+/* After a refusal to admit, libfabric comes here without releasing its lock, or never does. */
 void usrc_ledger_dropped(const void *addr, size_t len)
 {
 	pthread_mutex_lock(&ledger->lock);
-	if (!ledger->drop_counted)
+	if (!ledger->refused)
 		count_drop(usrc_range_find(&ledger->table, addr, len));
-	ledger->drop_counted = false;
+	ledger->refused = false;
+	ledger->hears_drops = true;
 	pthread_mutex_unlock(&ledger->lock);
 }
 

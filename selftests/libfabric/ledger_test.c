@@ -49,6 +49,50 @@ TEST(pages_go_between_registering_and_subscribing)
 	EXPECT_TRUE(admitted_second_time(buffer, LEN));
 }
 
+/* As a libfabric that reports drops does it. */
+static bool subscribe(const void *addr)
+{
+	if (usrc_ledger_admit(addr, LEN))
+		return true;
+	usrc_ledger_dropped(addr, LEN);
+	return false;
+}
+
+/* HPE's libfabric has asked without its lock, so other threads come between a no and the drop. */
+TEST(late_drop_counts_once)
+{
+	char *buffer = map_anon(NULL, LEN), *other = map_anon(NULL, LEN);
+
+	start();
+	must(!subscribe(other) && subscribe(other));
+	/* Two domains have an entry each. */
+	must(!subscribe(buffer) && subscribe(buffer) && subscribe(buffer));
+	must(!madvise(buffer, PAGE, MADV_DONTNEED));
+
+	EXPECT_FALSE(usrc_ledger_vouch(buffer, LEN));
+	EXPECT_TRUE(usrc_ledger_vouch(other, LEN));
+	usrc_ledger_dropped(buffer, LEN);
+
+	/* The first must not revive the second's. */
+	EXPECT_FALSE(subscribe(buffer) || subscribe(buffer));
+	EXPECT_FALSE(usrc_ledger_vouch(buffer, LEN));
+}
+
+TEST(entry_is_stale_until_its_late_drop)
+{
+	char *buffer = map_anon(NULL, LEN);
+
+	start();
+	must(!subscribe(buffer) && subscribe(buffer));
+	must(!madvise(buffer, PAGE, MADV_DONTNEED));
+
+	EXPECT_FALSE(usrc_ledger_vouch(buffer, LEN));
+	EXPECT_FALSE(subscribe(buffer) || subscribe(buffer));
+	EXPECT_FALSE(usrc_ledger_vouch(buffer, LEN));
+	usrc_ledger_dropped(buffer, LEN);
+	EXPECT_TRUE(!subscribe(buffer) && subscribe(buffer));
+}
+
 TEST(memory_that_cannot_be_watched)
 {
 	int fd = open(getenv("USRCACHE_TEST_DIR") ?: ".", O_TMPFILE | O_RDWR, 0600);
