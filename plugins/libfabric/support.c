@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
  * With no thread of our own we cannot notify libfabric in time, so we depend on
- * being asked before each hit. This refuses whatever might not ask.
+ * being asked before each hit. This refuses whatever might not ask, or cannot do
+ * with a registration that is not cached.
  */
 #include <string.h>
 
@@ -14,14 +15,19 @@
 
 #define OLDEST_LIBFABRIC FI_VERSION(1, 17)
 
+#define DOES_NOT_ASK "may use a stale registration without asking"
+
 static const struct {
 	const char *name;
-	uint32_t asks_since;
+	uint32_t works_since;
+	const char *trouble;
 } doubtful_providers[] = {
 	/* Its cache of receive buffers has a lookup of its own. */
-	{ "opx", UINT32_MAX },
+	{ "opx", UINT32_MAX, DOES_NOT_ASK },
 	/* It uses ofi_mr_cache_find(). */
-	{ "cxi", FI_VERSION(1, 20) },
+	{ "cxi", FI_VERSION(1, 20), DOES_NOT_ASK },
+	/* It looks for the target of an incoming atomic in the cache, and nowhere else. */
+	{ "lpp", UINT32_MAX, "needs every registration cached" },
 };
 
 /* 0 if the provider has a device here and FI_PROVIDER allows it. */
@@ -56,15 +62,15 @@ int usrc_check_libfabric(void)
 		const char *name = doubtful_providers[i].name;
 		int err;
 
-		if (version >= doubtful_providers[i].asks_since)
+		if (version >= doubtful_providers[i].works_since)
 			continue;
 		err = find_provider(name);
 		if (err == -FI_ENOMEM)
 			return usrc_fail(-ENOMEM, "libfabric is out of memory: free some and try again.");
 		if (err != -FI_ENODATA)
 			return usrc_fail(-EOPNOTSUPP,
-					 "libfabric's %s provider may use a stale registration without asking: exclude it with FI_PROVIDER, or keep libfabric's own monitor.",
-					 name);
+					 "libfabric's %s provider %s: exclude it with FI_PROVIDER, or keep libfabric's own monitor.",
+					 name, doubtful_providers[i].trouble);
 	}
 	return 0;
 }

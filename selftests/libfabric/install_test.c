@@ -123,6 +123,13 @@ TEST(libfabric_that_might_not_ask)
 	EXPECT_EQ(0, usrcache_fabric_install());
 }
 
+TEST(provider_that_needs_every_registration_cached)
+{
+	fake_version = FI_VERSION(2, 6);
+	fake_provider = "lpp";
+	EXPECT_REFUSAL(-EOPNOTSUPP, "lpp");
+}
+
 static struct rig left_open;
 
 /* Runs after the library's destructor, which has the default priority. */

@@ -40,7 +40,7 @@ extern "C" {
  * Return: 0; -ENODEV if the module cannot be had; -EBUSY if a domain with a cache
  * is open, or another monitor has been imported; -EPERM if FI_MR_CACHE_MONITOR
  * chooses a monitor; -EOPNOTSUPP if libfabric is older than 1.17, refuses the
- * import, or offers a provider that may use its cache without asking the monitor;
+ * import, or offers a provider that cannot work with this monitor;
  * -EINVAL for a bad environment variable; -ENOMEM.
  */
 int usrcache_fabric_install(void);
