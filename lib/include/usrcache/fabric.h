@@ -32,7 +32,8 @@ extern "C" {
  *
  * Call it before the first domain is opened. It initialises libfabric, which
  * then reads its environment variables. The monitor stays until the process
- * ends, and further calls do nothing.
+ * ends, and further calls do nothing. It does not reach a provider that is built
+ * as a library of its own, or that leaves caching to another library.
  *
  * After a failure libfabric keeps the monitor that it had, and
  * usrcache_last_error() names the cause.
