@@ -77,6 +77,7 @@ one_version_everywhere() {
 	grep -Fx "PACKAGE_VERSION=\"$VERSION\"" "$TOP/dkms.conf"
 	grep -x "Version: *$VERSION" "$TOP/packaging/usrcache.spec"
 	head -n 1 "$TOP/packaging/debian/changelog" | grep -F "($VERSION-"
+	! grep -Eoh 'usrcache[/-][0-9]+\.[0-9.]+' "$TOP/README.md" "$TOP"/docs/*.md | grep -v "$VERSION"
 }
 
 say "interfaces"
