@@ -3,7 +3,7 @@
 # A throwaway node: a whole Debian 12 on a disk of its own, with systemd, udev,
 # DKMS and two kernels, and nothing of usrcache.
 
-NODE_PACKAGES=(systemd-sysv udev kmod iproute2 initramfs-tools dkms rpm git man-db
+NODE_PACKAGES=(systemd-sysv udev kmod iproute2 initramfs-tools dkms openssl rpm git man-db
 	gcc make libc6-dev pkg-config ibverbs-providers libibverbs-dev libibumad-dev
 	libmnl-dev libfabric-dev liburing-dev
 	linux-image-amd64 linux-headers-amd64 linux-image-6.12-amd64 linux-headers-6.12-amd64)
@@ -51,17 +51,16 @@ node_dir() {
 # boot_node DISK SHARE KERNEL STAGE
 # Boots 6.1 or 6.12, runs a stage of stages.sh as a service, and prints its output.
 boot_node() {
-	local disk=$1 share=$2 stage=$4 console=$2/$4.console kernel
-	local machine=(-accel 'tcg,thread=multi' -cpu 'max,la57=off,erms=off,fsrm=off')
-	local options=(root=/dev/vda rw console=ttyS0 loglevel=5 panic=-1 oops=panic no_timer_check
+	local disk=$1 share=$2 stage=$4 console=$2/$4.console kernel machine arguments
+	local options=(root=/dev/vda rw loglevel=5 panic=-1 oops=panic
 		"systemd.run=\"/bin/bash /results/stages.sh $stage\""
 		systemd.run_{success,failure}_action=poweroff)
 
 	kernel=$(echo "$(node_dir)/vmlinuz-$3".*)
-	! has_kvm || machine=(-accel kvm "${machine[@]}")
-	timeout --foreground -k 5 2400 qemu-system-x86_64 -M q35 "${machine[@]}" -smp 2 -m 2G \
-		-nodefaults -nic none -display none -no-reboot -serial "file:$console" \
-		-kernel "$kernel" -initrd "${kernel/vmlinuz-/initrd.img-}" -append "${options[*]}" \
+	x86_machine ''
+	timeout --foreground -k 5 2400 "${machine[@]}" -m 2G -nodefaults -nic none -display none \
+		-no-reboot -chardev "file,id=console,path=${console//,/,,}" -kernel "$kernel" \
+		-initrd "${kernel/vmlinuz-/initrd.img-}" -append "$arguments ${options[*]}" \
 		-drive "file=${disk//,/,,},format=raw,if=virtio,cache=unsafe" \
 		-virtfs "local,path=${share//,/,,},mount_tag=results,security_model=none"
 

@@ -22,7 +22,8 @@ other_kernel() { find /lib/modules/ -mindepth 1 -maxdepth 1 ! -name "$(uname -r)
 
 # DKMS makes itself a signing key on first use.
 list_files() {
-	find /etc /usr /var/lib/dkms \( ! -type d -o -name '*usrcache*' \) ! -name 'mok.*' | sort
+	find /etc /usr /var/lib/dkms -path '/usr/src/linux-*' -prune -o \
+		\( ! -type d -o -name '*usrcache*' \) ! -name 'mok.*' -print | sort
 }
 
 nothing_is_installed() {
@@ -111,6 +112,7 @@ dkms_builds_for_the_other_kernel() {
 	dkms add $CLONE
 	dkms build "usrcache/$VERSION" -k "$(other_kernel)"
 	dkms install "usrcache/$VERSION" -k "$(other_kernel)"
+	modinfo -k "$(other_kernel)" -F signer usrcache | grep DKMS
 	fails modprobe usrcache
 }
 
