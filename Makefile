@@ -41,7 +41,7 @@ no-module:
 endif
 install: install-lib
 uninstall: uninstall-lib uninstall-module
-install uninstall:
+install-lib uninstall:
 	$(call refresh,ldconfig)
 
 # In a copy, because Kbuild's clean deletes every object below M.
