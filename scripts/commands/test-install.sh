@@ -28,6 +28,8 @@ make_repository() {
 	git init -q --bare -b main "$SHARE/usrcache.git"
 	source_files | "${git[@]}" add --pathspec-from-file=- --pathspec-file-nul
 	"${git[@]}" -c user.name=test -c user.email=test@example.org commit -q --no-gpg-sign -m Test
+	# The node is slow to open a shared file, so give it one.
+	"${git[@]}" repack -adq
 }
 
 KSRC=$(kernel_source)

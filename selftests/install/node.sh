@@ -53,7 +53,7 @@ node_dir() {
 boot_node() {
 	local disk=$1 share=$2 stage=$4 console=$2/$4.console kernel machine arguments
 	local options=(root=/dev/vda rw loglevel=5 panic=-1 oops=panic
-		"systemd.run=\"/bin/bash /results/stages.sh $stage\""
+		"systemd.run=\"/usr/bin/env --default-signal bash /results/stages.sh $stage\""
 		systemd.run_{success,failure}_action=poweroff)
 
 	kernel=$(echo "$(node_dir)/vmlinuz-$3".*)
