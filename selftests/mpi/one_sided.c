@@ -2,6 +2,13 @@
 /* Put, get and accumulate on the next rank's own memory, with and without its help. */
 #include "traffic.h"
 
+/* Open MPI 5.0 may free a window before its last request is returned: see docs/openmpi.md. */
+static void free_window(MPI_Win *window)
+{
+	MPI_Barrier(MPI_COMM_WORLD);
+	MPI_Win_free(window);
+}
+
 static void put_and_get(size_t size)
 {
 	int next = (rank + 1) % ranks, previous = (rank + ranks - 1) % ranks;
@@ -26,7 +33,7 @@ static void put_and_get(size_t size)
 	MPI_Win_unlock(next, window);
 	verify(local, size, seed + next);
 
-	MPI_Win_free(&window);
+	free_window(&window);
 	free(exposed);
 	free(local);
 }
@@ -47,7 +54,7 @@ static void accumulate(void)
 	MPI_Win_fence(MPI_MODE_NOSUCCEED, window);
 	for (size_t i = 0; i < COUNT; i++)
 		require(sums[i] == i * ((1ULL << ranks) - 1));
-	MPI_Win_free(&window);
+	free_window(&window);
 }
 
 void test_one_sided(void)
