@@ -116,7 +116,7 @@ static bool is_busy(const struct usrcache *cache, bool force)
 	for_each_cache_thread(thread, cache)
 		if (load_acquire(&thread->putting))
 			return true;
-	return cache->callers;
+	return cache->callers || (cache->fronts && !force);
 }
 
 /* Goes round until nothing is left, since a dereg callback may itself get and put. */
@@ -162,11 +162,12 @@ int usrcache_destroy_ex(struct usrcache *cache, unsigned int flags)
 	if (!cache)
 		return 0;
 	if (!claim(cache, flags & USRCACHE_DESTROY_FORCE))
-		return usrc_fail(-EBUSY, "Cache '%s' is in use: put every registration first.",
+		return usrc_fail(-EBUSY, "Cache '%s' is in use: put every registration, and close every handle, first.",
 				 limits_of(cache)->name);
 
 	cache->forgetting = flags & USRCACHE_DESTROY_FORGET;
 	deregister_all(cache);
+	usrc_locals_abandon(cache);
 	usrc_cache_unlock(cache);
 
 	usrc_report_summary(&cache->client);

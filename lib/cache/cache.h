@@ -9,15 +9,18 @@
  * and then checks that the entry is still not hidden. To retire an entry we hide it,
  * make every thread execute a barrier, and add up the arrays: either the hit sees it
  * hidden, or we see the reference. A put pairs with the entry's slow_put in the same way.
+ * A handle counts in records of its own, which front.h describes.
  *
  * Each file uses only those that come before it here:
  *
  *   index, tree	finding entries: with no lock, and by overlap
+ *   front		the tables through which <usrcache/local.h> finds them
  *   entry, refs	their memory; who holds them
  *   lock		the mutex, and starting again in a forked child
  *   retire, dereg	how entries leave the cache, and then the device
  *   plan, miss		what to register; watching, registering and inserting it
  *   get, hit		the calls that get and put, with the lock and without
+ *   local		the same through a handle, and opening and closing that
  *   control, stats	the other calls
  *   cache		create and destroy
  */
@@ -27,6 +30,7 @@
 #include <pthread.h>
 
 #include "cache/driver.h"
+#include "cache/front.h"
 #include "cache/index.h"
 #include "core/error.h"
 #include "core/thread.h"
@@ -84,6 +88,7 @@ struct usrcache {
 	size_t nr_refused, refused_bytes;
 	struct usrcache_stats stats;	/* its entries and bytes are those on the LRU list */
 
+	struct front *fronts;		/* of the open handles */
 	uint64_t thread_exits;		/* usrc_thread_exits, when we last looked */
 	unsigned int nr_threads;
 	uint16_t thread_numbers[USRC_THREAD_NUMBERS];	/* of the threads that have refs */
@@ -149,6 +154,7 @@ void usrc_entries_free(struct usrcache *cache);
 struct refs usrc_entry_refs(const struct usrcache *cache, const struct entry *entry);
 bool usrc_entry_is_held(const struct usrcache *cache, const struct entry *entry);
 void usrc_refs_extend(struct usrcache *cache);
+void usrc_refs_adopt_front(struct usrcache *cache, struct front *front);
 void usrc_refs_adopt_orphans(struct usrcache *cache);
 bool usrc_refs_fence(const struct usrcache *cache);
 void usrc_refs_free(struct usrcache *cache);
@@ -156,6 +162,7 @@ void usrc_refs_free(struct usrcache *cache);
 /* lock.c */
 int usrc_cache_start(struct usrcache *cache);
 void usrc_cache_lock(struct usrcache *cache);
+void usrc_cache_set_handled(struct usrcache *cache, uint64_t handled);
 void usrc_cache_unlock(struct usrcache *cache);
 /* These drop the lock to run the program's code, keeping destroy away, and take it again. */
 void usrc_cache_step_out(struct usrcache *cache);
@@ -182,7 +189,11 @@ size_t usrc_cache_give_way(struct usrc_client *client, const struct usrc_demand 
 int usrc_miss(struct usrcache *cache, const struct usrcache_request *request, bool may_widen,
 	      struct entry **entry);
 
-/* get.c and stats.c: called without it. */
+/* local.c */
+void usrc_locals_abandon(struct usrcache *cache);
+
+/* get.c, hit.c and stats.c: called without it. */
+void usrc_finish_put(struct usrcache *cache, struct entry *entry);
 int usrc_get_slow(struct usrcache *cache, struct usrcache_request *request,
 		  const struct usrcache_reg **reg);
 void usrc_cache_peek_stats(const struct usrc_client *client, struct usrcache_stats *stats);

@@ -93,8 +93,13 @@ static int unshare_device(struct usrcache *cache)
 		return err;
 
 	/* No hit may compare the new counter with a value that belongs to the old one. */
-	WRITE_ONCE(cache->changes_handled, UINT64_MAX);
-	store_release(&cache->changes, cache->client.changes);
+	usrc_cache_set_handled(cache, UINT64_MAX);
+	/* Sequentially consistent, for the sake of open_record() in local.c. */
+	__atomic_store_n(&cache->changes, cache->client.changes, __ATOMIC_SEQ_CST);
+	/* Nor the other way round, and an open record names the old counter. */
+	for_each_front(front, cache->fronts)
+		for (uint32_t id = 0; id < min_size(settings_of(cache)->next_id, FRONT_RECORDS); id++)
+			front_close_record(&front->records[id]);
 
 	tree_for_each(entry, cache->tree, 0, UINTPTR_MAX)
 		usrc_move_watch(cache, entry);

@@ -37,6 +37,8 @@ static struct entry *entry_new(struct usrcache *cache)
 	/* A fork may have caught the parent half way through this very entry. */
 	memset(entry, 0, sizeof(*entry));
 	entry->id = settings->next_id++;
+	/* Counting with no lock needs the barrier, so without it every put takes the call. */
+	entry->record = cache->has_membarrier ? record_offset(entry->id) : 0;
 	entry->cookie = entry->id;
 	entry->generation = GENERATION_HIDDEN;
 	list_init(&entry->link);

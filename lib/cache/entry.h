@@ -2,7 +2,7 @@
 #ifndef USRC_ENTRY_H
 #define USRC_ENTRY_H
 
-#include <usrcache/cache.h>
+#include <usrcache/local.h>
 
 #include "core/list.h"
 #include "watch/watch.h"
@@ -39,6 +39,7 @@ struct refs {
 struct entry {
 	/* Read with no lock, written under the cache's. */
 	struct usrcache_reg reg;
+	uint32_t record;	/* constant: see struct usrcache_local_reg */
 	uint32_t generation;
 	uint32_t id;		/* constant */
 	bool slow_put;		/* a put must take the lock, to see if it was the last */
@@ -47,19 +48,21 @@ struct entry {
 	uint8_t state;
 	uint8_t height;
 	bool tracked;		/* in the tree: its pages are known to be unchanged */
-	bool eager;		/* it ends at its last put */
-	bool kept;		/* the driver has prepared it for being idle */
-	bool refused;		/* it is counted among the cache's refused */
 	struct entry *left, *right;
 	uintptr_t max_end;
 	struct list link;
 	struct refs locked_refs;	/* besides those that threads count */
 	uint32_t gets_seen;	/* when eviction last passed by */
+	bool eager;		/* it ends at its last put */
+	bool kept;		/* the driver has prepared it for being idle */
+	bool refused;		/* it is counted among the cache's refused */
 	uint64_t cookie;	/* names this use of the entry */
 	struct usrc_watch watch;
 } __aligned(ENTRY_ALIGN);
 
 _Static_assert(sizeof(struct entry) == ENTRY_ALIGN, "an entry is two cache lines");
+_Static_assert(offsetof(struct entry, record) == offsetof(struct usrcache_local_reg, record),
+	       "programs read it there");
 
 static inline struct entry *entry_of(const struct usrcache_reg *reg)
 {

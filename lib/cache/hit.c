@@ -40,6 +40,14 @@ static __noinline void finish_put(struct usrcache *cache, struct cache_thread *t
 	usrc_cache_unlock(cache);
 }
 
+/* The same for a put through a handle, which keeps destroy away by being open. */
+void usrc_finish_put(struct usrcache *cache, struct entry *entry)
+{
+	usrc_cache_lock(cache);
+	after_put(cache, entry, false);
+	usrc_cache_unlock(cache);
+}
+
 __aligned(CACHE_LINE)
 void usrcache_put(struct usrcache *cache, const struct usrcache_reg *reg)
 {

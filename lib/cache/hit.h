@@ -20,8 +20,8 @@ static inline bool is_quiet(const struct usrcache *cache)
 	const uint64_t *changes = load_acquire(&cache->changes);
 
 	/*
-	 * Pairs with the release in usrc_cache_unlock(): if all events are handled, the
-	 * entries that they invalidated are already out of the index.
+	 * Pairs with the release in usrc_cache_set_handled(): if all events are handled,
+	 * the entries that they invalidated are already out of the index.
 	 */
 	return READ_ONCE(*changes) == load_acquire(&cache->changes_handled);
 }

@@ -50,6 +50,17 @@ void usrc_cache_lock(struct usrcache *cache)
 }
 
 /*
+ * Lets hits go ahead while the counter shows @handled. The releases pair with the acquires
+ * in is_quiet() and usrcache_local_count(): the dead are hidden, and their records closed.
+ */
+void usrc_cache_set_handled(struct usrcache *cache, uint64_t handled)
+{
+	store_release(&cache->changes_handled, handled);
+	for_each_front(front, cache->fronts)
+		store_release(&front->table.limit, handled + 1);
+}
+
+/*
  * While entries wait to be deregistered, this keeps changes_handled behind the counter,
  * so that even hits come to do the work, and keeps usrcache_fd() readable.
  */
@@ -58,9 +69,8 @@ void usrc_cache_unlock(struct usrcache *cache)
 	bool backlog = !list_empty(&cache->idle) || !list_empty(&cache->retiring);
 	uint64_t handled = cache->client.changes_collected - backlog;
 
-	/* Pairs with the acquire in is_quiet(): the dead are out of the index by now. */
 	if (cache->changes_handled != handled)
-		store_release(&cache->changes_handled, handled);
+		usrc_cache_set_handled(cache, handled);
 	usrc_wakeup_set(&cache->wakeup, backlog);
 	pthread_mutex_unlock(&cache->lock);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Who holds an entry: each thread's counts of gets and puts, and their sum. */
+/* Who holds an entry: each thread's and handle's counts of gets and puts, and their sum. */
 #include <string.h>
 
 #include "cache/cache.h"
@@ -19,9 +19,15 @@ struct refs usrc_entry_refs(const struct usrcache *cache, const struct entry *en
 	for_each_cache_thread(thread, cache)
 		if (entry->id < thread->capacity)
 			sum.puts += load_acquire(&thread->refs[entry->id].puts);
+	for_each_front(front, cache->fronts)
+		if (entry->record)
+			sum.puts += load_acquire(&front_record(front, entry->record)->nr_puts);
 	for_each_cache_thread(thread, cache)
 		if (entry->id < thread->capacity)
 			sum.gets += READ_ONCE(thread->refs[entry->id].gets);
+	for_each_front(front, cache->fronts)
+		if (entry->record)
+			sum.gets += READ_ONCE(front_record(front, entry->record)->nr_gets);
 	return sum;
 }
 
@@ -82,6 +88,20 @@ static void adopt(struct usrcache *cache, struct cache_thread *thread)
 	*thread = (struct cache_thread) {};
 }
 
+/* The same for a handle that is being closed. */
+void usrc_refs_adopt_front(struct usrcache *cache, struct front *front)
+{
+	uint32_t end = min_size(settings_of(cache)->next_id, FRONT_RECORDS);
+
+	for (uint32_t id = cache->first_id; id < end; id++) {
+		struct entry *entry = usrc_entry_at(cache, id);
+
+		entry->locked_refs.gets += front->records[id].nr_gets;
+		entry->locked_refs.puts += front->records[id].nr_puts;
+	}
+	cache->stats.hits += front->table.hits;
+}
+
 /* Gets rid of the arrays of threads that have ended, so that they slow no eviction down. */
 void usrc_refs_adopt_orphans(struct usrcache *cache)
 {
@@ -107,7 +127,8 @@ bool usrc_refs_fence(const struct usrcache *cache)
 {
 	bool has_refs = cache->threads[usrc_self->number].refs;
 
-	return cache->nr_threads == has_refs || usrc_fence_threads();
+	/* Any thread may be using a handle. */
+	return (cache->nr_threads == has_refs && !cache->fronts) || usrc_fence_threads();
 }
 
 void usrc_refs_free(struct usrcache *cache)

@@ -14,8 +14,11 @@ void usrc_untrack(struct usrcache *cache, struct entry *entry)
 /* Hides a live entry from lookups. It stays tracked, for the sake of usrcache_check(). */
 void usrc_retire(struct usrcache *cache, struct entry *entry)
 {
-	WRITE_ONCE(entry->generation, entry->generation + 1);
+	/* Sequentially consistent, for the sake of open_record() in local.c. */
+	__atomic_store_n(&entry->generation, entry->generation + 1, __ATOMIC_SEQ_CST);
 	WRITE_ONCE(entry->slow_put, true);
+	for_each_front(front, cache->fronts)
+		front_close_record(front_record(front, entry->record));
 	usrc_index_remove(&cache->index, entry);
 	cache->stats.entries--;
 	cache->stats.bytes -= entry->reg.len;

@@ -10,6 +10,8 @@ __racy void usrc_cache_peek_stats(const struct usrc_client *client, struct usrca
 	*stats = cache->stats;
 	for_each_cache_thread(thread, cache)
 		stats->hits += READ_ONCE(thread->hits);
+	for_each_front(front, cache->fronts)
+		stats->hits += READ_ONCE(front->table.hits);
 	stats->entries += cache->nr_refused;
 	stats->bytes += cache->refused_bytes;
 	stats->max_entries = limits_of(cache)->max_entries;

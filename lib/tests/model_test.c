@@ -5,6 +5,7 @@
  * and USRCACHE_MODEL_STEPS sets its length.
  */
 #include <sys/mman.h>
+#include <usrcache/local.h>
 
 #include "core/list.h"
 #include "dice.h"
@@ -22,6 +23,7 @@
 #define HANDS 12
 #define PIECES 4
 #define THREADS 4
+#define HANDLE_STEPS (MODEL_STEPS / 8)
 #define RIGHTS 0xfU
 #define DEVICE_BIT (1U << 20)
 
@@ -60,6 +62,7 @@ static __thread struct {
 	long step, reg_calls;
 	const struct usrcache_request *request;
 	int device_error;
+	struct usrcache_local *local;
 } me;
 
 static void violated(const char *what, int line)
@@ -208,6 +211,8 @@ static void put(const struct usrcache_reg *reg)
 		if (!model.threaded)
 			region->kept = false;
 		usrcache_put_evict(model.cache, reg);
+	} else if (me.local && one_in(&me.dice, 2)) {
+		usrcache_local_put(me.local, reg);
 	} else {
 		usrcache_put(model.cache, reg);
 	}
@@ -270,6 +275,8 @@ static void get(void)
 	me.request = &request;
 	if (request.flags)
 		err = usrcache_get_ex(model.cache, &request, &reg);
+	else if (me.local && !one_in(&me.dice, 4))
+		err = usrcache_local_get(me.local, request.addr, request.len, request.access, &reg);
 	else
 		err = usrcache_get(model.cache, request.addr, request.len, request.access, &reg);
 	me.request = NULL;
@@ -399,13 +406,26 @@ static void step(void)
 		region->kept = false;
 }
 
+/* Closes the thread's handle, whatever was got through it, and mostly opens another. */
+static void change_handle(bool reopen)
+{
+	usrcache_local_close(me.local);
+	me.local = NULL;
+	if (reopen)
+		verify(!usrcache_local_open(model.cache, &me.local));
+}
+
 static void *run(void *seed)
 {
 	long steps = (long)number_from_env("USRCACHE_MODEL_STEPS", MODEL_STEPS);
 
 	me.dice.state = *(uint64_t *)seed;
-	for (me.step = 0; me.step < steps / (model.threaded ? 2 : 1); me.step++)
+	for (me.step = 0; me.step < steps / (model.threaded ? 2 : 1); me.step++) {
+		if (me.step % HANDLE_STEPS == 0)
+			change_handle(!me.step || !one_in(&me.dice, 3));
 		step();
+	}
+	change_handle(false);
 	return NULL;
 }
 

@@ -96,10 +96,7 @@ void usrc_client_leave(struct usrc_client *client)
 	pthread_mutex_unlock(&process->lock);
 	/* This ends what usrc_budget_close() began. */
 	__atomic_fetch_sub(&process->releasing, 1, __ATOMIC_RELEASE);
-
-	/* Either a walker that starts now misses the client, or we see it and let it finish. */
-	while (__atomic_load_n(&process->unlocked_walkers, __ATOMIC_SEQ_CST))
-		sched_yield();
+	usrc_clients_wait_for_walkers();
 }
 
 int usrc_client_unshare(struct usrc_client *client)
@@ -134,4 +131,11 @@ void usrc_clients_walk_unlocked(void (*fn)(struct usrc_client *client))
 	     link = &client->next)
 		fn(client);
 	__atomic_fetch_sub(&process->unlocked_walkers, 1, __ATOMIC_RELEASE);
+}
+
+/* Either a walker that starts now misses what was unlinked, or we see it and let it finish. */
+void usrc_clients_wait_for_walkers(void)
+{
+	while (__atomic_load_n(&usrc_process->unlocked_walkers, __ATOMIC_SEQ_CST))
+		sched_yield();
 }

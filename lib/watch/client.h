@@ -101,6 +101,12 @@ int usrc_client_unshare(struct usrc_client *client);
 /* Calls @fn for every client, without waiting for anything. */
 void usrc_clients_walk_unlocked(void (*fn)(struct usrc_client *client));
 
+/*
+ * Call this between unlinking what such a walk can reach, with a sequentially consistent
+ * store, and freeing it.
+ */
+void usrc_clients_wait_for_walkers(void);
+
 #pragma GCC visibility pop
 
 /* NULL without the module. */

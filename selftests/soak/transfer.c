@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* RDMA through the cache, in both directions, with every byte compared. */
 #include <string.h>
+#include <usrcache/local.h>
 
 #include "soak.h"
 
@@ -15,34 +16,52 @@ void check_bytes(const char *got, const char *expected, size_t len)
 		add_to(soak.wrong_bytes, got[i] != expected[i]);
 }
 
+struct sender {
+	struct adapter adapter;
+	struct usrcache_local *local;
+};
+
 static void start(struct worker *worker)
 {
-	worker->state = malloc(sizeof(struct adapter));
-	must(worker->state);
-	adapter_open(worker->state, soak.pd);
+	struct sender *sender = malloc(sizeof(*sender));
+
+	must(sender && !usrcache_local_open(soak.cache, &sender->local));
+	adapter_open(&sender->adapter, soak.pd);
+	worker->state = sender;
 }
 
 static void stop(struct worker *worker)
 {
-	adapter_close(worker->state);
-	free(worker->state);
+	struct sender *sender = worker->state;
+
+	adapter_close(&sender->adapter);
+	usrcache_local_close(sender->local);
+	free(sender);
 }
 
 /* Does one RDMA and checks it. The data is new each time, so a stale page cannot match. */
-static void move_bytes(struct adapter *adapter, char *addr, size_t len, struct dice *dice)
+static void move_bytes(struct sender *sender, char *addr, size_t len, struct dice *dice)
 {
 	bool receive = one_in(dice, 2), fill_first = one_in(dice, 2);
+	unsigned int access = receive ? USRCACHE_LOCAL_WRITE : 0;
+	struct adapter *adapter = &sender->adapter;
 	char *inbox = adapter->inbox->addr, *source = receive ? inbox : addr;
 	const struct usrcache_reg *reg;
 
 	if (fill_first)
 		fill(source, len, dice_bits(dice));
-	must(!usrcache_get(soak.cache, addr, len, receive ? USRCACHE_LOCAL_WRITE : 0, &reg));
+	if (one_in(dice, 2))
+		must(!usrcache_local_get(sender->local, addr, len, access, &reg));
+	else
+		must(!usrcache_get(soak.cache, addr, len, access, &reg));
 	if (!fill_first)
 		fill(source, len, dice_bits(dice));
 	must(!loopback_rdma(&adapter->link, receive ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE, addr,
 			    usrcache_verbs_lkey(reg), inbox, adapter->inbox->rkey, len));
-	usrcache_put(soak.cache, reg);
+	if (one_in(dice, 2))
+		usrcache_local_put(sender->local, reg);
+	else
+		usrcache_put(soak.cache, reg);
 	check_bytes(inbox, addr, len);
 }
 

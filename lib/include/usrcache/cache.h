@@ -353,14 +353,15 @@ int usrcache_get_stats(struct usrcache *cache, struct usrcache_stats *stats);
  *
  * Other threads may still be putting what they hold, but must make no other call.
  *
- * Return: 0, or -EBUSY with nothing changed while a registration is held.
+ * Return: 0, or -EBUSY with nothing changed while a registration is held, or a
+ * handle from usrcache_local_open() is open.
  */
 int usrcache_destroy(struct usrcache *cache);
 
 /**
  * enum usrcache_destroy_flags - Flags of usrcache_destroy_ex()
  * @USRCACHE_DESTROY_FORCE: Go ahead although registrations are held. They must
- *                          not be used or put afterwards.
+ *                          not be used or put afterwards. Open handles may only be closed.
  * @USRCACHE_DESTROY_FORGET: Do not call dereg, because the device is closed.
  */
 enum usrcache_destroy_flags {

@@ -1,0 +1,188 @@
+// SPDX-License-Identifier: MIT
+/* Handles: opening and closing them, and what their inlined get and put leave to the library. */
+#include "cache/hit.h"
+#include "watch/fork.h"
+
+/* What a forked child inherits. It lies just before the front table. */
+struct local_settings {
+	struct usrcache *cache;		/* it may be gone, unless the table is linked */
+};
+
+static struct front *front_of(struct usrcache_local *local)
+{
+	return container_of(local, struct front, table);
+}
+
+static struct local_settings *settings_behind(struct front *front)
+{
+	return (struct local_settings *)front - 1;
+}
+
+/*
+ * Lets the cache know of a table: at open, and again in a forked child. A put that the child
+ * has counted there already makes its entry idle only now, and goes on to see to that.
+ */
+static __noinline void link_front(struct usrcache *cache, struct front *front)
+{
+	usrc_front_init(front);
+	usrc_cache_lock(cache);
+	front->table.limit = cache->changes_handled + 1;
+	front->next = cache->fronts;
+	store_release(&cache->fronts, front);
+	front->linked = true;
+	usrc_cache_unlock(cache);
+}
+
+int usrcache_local_open(struct usrcache *cache, struct usrcache_local **local)
+{
+	struct front *front;
+
+	if (!cache || !local)
+		return fail_null(cache ? "local" : "cache");
+	front = usrc_fork_alloc(sizeof(struct local_settings), sizeof(*front));
+	if (!front)
+		return usrc_fail(-ENOMEM, "No memory for a handle: free some, or use usrcache_get().");
+	settings_behind(front)->cache = cache;
+	link_front(cache, front);
+	*local = (struct usrcache_local *)&front->table;
+	return 0;
+}
+
+static void unlink_front(struct usrcache *cache, struct front *front)
+{
+	struct front **link = &cache->fronts;
+
+	while (*link != front)
+		link = &(*link)->next;
+	__atomic_store_n(link, front->next, __ATOMIC_SEQ_CST);
+	front->linked = false;
+	usrc_refs_adopt_front(cache, front);
+}
+
+void usrcache_local_close(struct usrcache_local *local)
+{
+	struct front *front;
+
+	if (!local)
+		return;
+	front = front_of(local);
+	/* It is not after a forced destroy, or in a child that has never used it. */
+	if (front->linked) {
+		struct usrcache *cache = settings_behind(front)->cache;
+
+		usrc_cache_lock(cache);
+		unlink_front(cache, front);
+		usrc_cache_unlock(cache);
+	}
+	usrc_clients_wait_for_walkers();
+	usrc_fork_free(front, sizeof(struct local_settings), sizeof(*front));
+}
+
+/* Cuts the open handles off from a cache that is being destroyed. It has no live entry left. */
+void usrc_locals_abandon(struct usrcache *cache)
+{
+	while (cache->fronts)
+		unlink_front(cache, cache->fronts);
+}
+
+/*
+ * Opens the record of an entry that we hold, unless the entry has been retired or ends at
+ * its last put. It takes no lock.
+ *
+ * Another thread may be retiring the entry, or giving the cache a new counter. It first
+ * stores the generation or the counter's address, and then looks whether the record is
+ * open. We first open the record, and then look at those two again. All of these accesses
+ * are sequentially consistent, so either it closes the record or we do.
+ */
+static bool open_record(struct usrcache *cache, struct front *front, const struct entry *entry)
+{
+	struct usrcache_local_record *record = front_record(front, entry->record);
+	/* Pairs with unshare_device(): with the new counter, we also see the old limit gone. */
+	const uint64_t *changes = load_acquire(&cache->changes);
+	uint32_t generation = load_acquire(&entry->generation);
+	unsigned int access = entry->reg.access;
+
+	/* The inlined get compares addresses as signed numbers. */
+	if (generation & GENERATION_HIDDEN || READ_ONCE(entry->slow_put) ||
+	    (int64_t)(uint64_t)entry_end(entry) < 0)
+		return false;
+	record->start = entry_start(entry);
+	record->end = entry_end(entry);
+	record->refused = (uint64_t)(access & ~RIGHTS) << 32 | ~access;
+	record->reg = &entry->reg;
+
+	__atomic_store_n(&record->counter, (uintptr_t)changes - (uintptr_t)&front->table,
+			 __ATOMIC_SEQ_CST);
+	if (__atomic_load_n(&entry->generation, __ATOMIC_SEQ_CST) == generation &&
+	    __atomic_load_n(&cache->changes, __ATOMIC_SEQ_CST) == changes)
+		return true;
+	WRITE_ONCE(record->counter, 0);
+	return false;
+}
+
+/* Makes the next get of @addr find an entry that we hold. */
+static void remember(struct usrcache *cache, struct front *front, const struct entry *entry,
+		     uintptr_t addr)
+{
+	bool closed;
+
+	if (!entry->record)
+		return;
+	/* An open record is of this use of the entry: the last use's retirement closed it. */
+	closed = !READ_ONCE(front_record(front, entry->record)->counter);
+	if (!closed || open_record(cache, front, entry))
+		usrc_front_point(front, addr, entry->id, closed);
+}
+
+/* Takes back a get that was counted in a record, and then could not use it. */
+static __noinline void undo_get(struct usrcache_local *local, const struct usrcache_reg *reg)
+{
+	struct usrcache_local_record *record = front_record(front_of(local), entry_of(reg)->record);
+
+	/* So that the old range counts no more gets against the entry's next use. */
+	if (!READ_ONCE(record->counter))
+		record->refused = UINT64_MAX;
+	local_inc(record->nr_puts);
+	usrcache_local_put_slow(local, reg);
+}
+
+int usrcache_local_get_slow(struct usrcache_local *local, const void *addr, size_t len,
+			    unsigned int access, const struct usrcache_reg **reg,
+			    const struct usrcache_reg *counted)
+{
+	struct usrcache *cache;
+	struct front *front;
+	int err;
+
+	if (unlikely(!local || !reg))
+		return fail_null(local ? "reg" : "local");
+	front = front_of(local);
+	cache = settings_behind(front)->cache;
+	if (unlikely(!front->linked))
+		link_front(cache, front);
+	if (unlikely(counted))
+		undo_get(local, counted);
+
+	err = usrcache_get(cache, addr, len, access, reg);
+	if (likely(!err))
+		remember(cache, front, entry_of(*reg), (uintptr_t)addr);
+	return err;
+}
+
+void usrcache_local_put_slow(struct usrcache_local *local, const struct usrcache_reg *reg)
+{
+	struct entry *entry = entry_of(reg);
+	struct front *front = front_of(local);
+	struct usrcache *cache = settings_behind(front)->cache;
+
+	/* Then it was counted in the table's "none", which nobody reads. */
+	if (!entry->record) {
+		usrcache_put(cache, reg);
+		return;
+	}
+	if (unlikely(!front->linked))
+		link_front(cache, front);
+	/* The record may merely never have been opened. This pairs as in usrcache_put(). */
+	if (READ_ONCE(entry->slow_put) || !is_quiet(cache))
+		usrc_finish_put(cache, entry);
+}
