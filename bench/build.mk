@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 
-$(eval $(call program,bench/hit_usrcache,bench/hit_usrcache.c bench/measure.c,usrcache))
+$(foreach name,hit_usrcache hit_local hit_table hit_tail,\
+	$(eval $(call program,bench/$(name),bench/$(name).c bench/measure.c,usrcache)))
 $(eval $(call program,bench/cost,bench/cost.c bench/measure.c examples/loopback.c,usrcache-verbs usrcache,libibverbs))
 $(eval $(call program,bench/peer,bench/peer.c bench/measure.c,usrcache))
 $(eval $(call program,bench/share,bench/share.c bench/measure.c,usrcache))
@@ -10,8 +11,10 @@ $(eval $(call program,bench/start,bench/start.c bench/measure.c))
 
 # The system's UCX, or the one in UCX_PREFIX.
 ifneq ($(wildcard $(or $(UCX_PREFIX),/usr)/include/ucs/memory/rcache.h),)
-$(eval $(call program,bench/hit_ucx,bench/hit_ucx.c bench/measure.c))
-$(O)/obj/bench/hit_ucx.o: LOCAL_CFLAGS += -Wno-unused-parameter $(UCX_PREFIX:%=-isystem %/include)
-$(O)/bench/hit_ucx: LOCAL_LIBS = $(foreach p,$(UCX_PREFIX),-L$p/lib -Wl$(comma)-rpath$(comma)$p/lib) \
-	-lucs -lucm
+UCX_BENCHES := hit_ucx hit_ucx_inline hit_ucx_unlocked
+$(foreach name,$(UCX_BENCHES),$(eval $(call program,bench/$(name),bench/$(name).c bench/measure.c)))
+$(UCX_BENCHES:%=$(O)/obj/bench/%.o): LOCAL_CFLAGS += -Wno-unused-parameter \
+	$(UCX_PREFIX:%=-isystem %/include)
+$(UCX_BENCHES:%=$(O)/bench/%): LOCAL_LIBS = \
+	$(foreach p,$(UCX_PREFIX),-L$p/lib -Wl$(comma)-rpath$(comma)$p/lib) -lucs -lucm
 endif

@@ -1,14 +1,25 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The cost of a get and a put that hit. Each contestant includes this after it
- * has defined CACHE, make_cache(), touch() and "registrations", so that the loop
- * calls its shared library directly. Prints "case<TAB>ns" lines.
+ * The cost of a get and a put that hit. Each contestant includes this after it has defined
+ * "registrations" and the following, so that the loop calls its shared library directly,
+ * or has its inline code. Prints "case<TAB>ns" lines.
+ *
+ *   CACHE, make_cache()	what the threads share
+ *   HANDLE, make_handle()	what each of them has to itself; by default, the same
+ *   touch()			a get and a put, through a handle
+ *   ONE_THREAD			if it is not thread-safe
  */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "measure.h"
+
+#ifndef HANDLE
+#define HANDLE CACHE
+#define make_handle(cache) (cache)
+#endif
 
 #define REGION (64UL << 10)
 #define MESSAGE 256
@@ -17,18 +28,18 @@
 #define TURNS 12
 
 struct workload {
-	CACHE *cache;
+	HANDLE *handles[MEASURE_MAX_THREADS];
 	char *addresses[MEASURE_MAX_THREADS][LOOKUPS];
 };
 
 static void look_up(void *arg, int thread, size_t count)
 {
 	const struct workload *workload = arg;
-	CACHE *cache = workload->cache;
+	HANDLE *handle = workload->handles[thread];
 	char *const *addresses = workload->addresses[thread];
 
 	for (size_t i = 0; i < count; i++)
-		touch(cache, addresses[i], MESSAGE);
+		touch(handle, addresses[i], MESSAGE);
 }
 
 /* With @apart, each thread keeps to a region of its own. */
@@ -41,12 +52,14 @@ static void run_case(const char *name, size_t regions, int threads, int apart)
 	char *base = mmap(NULL, regions * stride, PROT_READ | PROT_WRITE,
 			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 	unsigned short seed[3] = { 1, 2, 3 };
+	CACHE *cache = make_cache();
 
 	require(base != MAP_FAILED, "mmap");
 	registrations = 0;
-	workload.cache = make_cache();
+	for (int thread = 0; thread < threads; thread++)
+		workload.handles[thread] = make_handle(cache);
 	for (size_t i = 0; i < regions; i++)
-		touch(workload.cache, base + i * stride, REGION);
+		touch(workload.handles[0], base + i * stride, REGION);
 	for (int thread = 0; thread < threads; thread++) {
 		for (size_t i = 0; i < LOOKUPS; i++) {
 			size_t region = apart ? (size_t)thread : nrand48(seed) % regions;
@@ -61,12 +74,17 @@ static void run_case(const char *name, size_t regions, int threads, int apart)
 	printf("%s\t%.2f\n", name, contestant.best_ns);
 }
 
-int main(void)
+/* With "count", it runs only what fits a guest that has one processor and counts instructions. */
+int main(int argc, char **argv)
 {
 	run_case("1 region", 1, 1, 0);
 	run_case("1,000 regions", 1000, 1, 0);
+	if (argc > 1 && !strcmp(argv[1], "count"))
+		return 0;
 	run_case("100,000 regions", 100000, 1, 0);
+#ifndef ONE_THREAD
 	run_case("2 threads, one region", 1, 2, 0);
 	run_case("2 threads, apart", 2, 2, 1);
+#endif
 	return 0;
 }

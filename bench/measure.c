@@ -22,12 +22,16 @@ struct runner {
 	pthread_t id;
 };
 
-void require(int ok, const char *what)
+void fail(const char *what)
 {
-	if (ok)
-		return;
 	fprintf(stderr, "benchmark failed: %s\n", what);
 	exit(1);
+}
+
+void require(int ok, const char *what)
+{
+	if (!ok)
+		fail(what);
 }
 
 uint64_t now_ns(void)

@@ -25,7 +25,8 @@ uint64_t now_ns(void);
 /* Each thread has a processor of its own, and all start a turn together. */
 void measure(struct contestant *contestants, size_t n, int threads, size_t count, int turns);
 
-/* Says what failed and exits, unless @ok. */
+/* These say what failed, and exit. */
+__attribute__((__noreturn__)) void fail(const char *what);
 void require(int ok, const char *what);
 
 #endif

@@ -3,7 +3,7 @@
 #ifndef NULL_DEVICE_H
 #define NULL_DEVICE_H
 
-#include <usrcache/cache.h>
+#include <usrcache/local.h>
 
 #include "measure.h"
 
@@ -48,6 +48,24 @@ static inline void touch(struct usrcache *cache, const void *addr, size_t len)
 	if (usrcache_get(cache, addr, len, USRCACHE_LOCAL_WRITE, &reg))
 		require(0, usrcache_last_error());
 	usrcache_put(cache, reg);
+}
+
+static inline struct usrcache_local *open_handle(struct usrcache *cache)
+{
+	struct usrcache_local *local;
+	int err = usrcache_local_open(cache, &local);
+
+	require(!err, usrcache_last_error());
+	return local;
+}
+
+static inline void touch_inline(struct usrcache_local *local, const void *addr, size_t len)
+{
+	const struct usrcache_reg *reg;
+
+	if (usrcache_local_get(local, addr, len, USRCACHE_LOCAL_WRITE, &reg))
+		fail(usrcache_last_error());
+	usrcache_local_put(local, reg);
 }
 
 #endif

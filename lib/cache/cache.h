@@ -45,13 +45,16 @@
 
 /* One thread's part of a cache. Only that thread writes it; others read under the lock. */
 struct cache_thread {
-	struct index_probe probe;	/* without slots, gets take the slow path */
+	struct index_probe probe;	/* finds only entries that @refs has room for */
 	struct refs *refs;		/* by entry id; it moves only under the lock */
+	uintptr_t refs_index;		/* its address, over the size of one */
 	uint64_t hits;
 	struct entry *raced;		/* was retired just as we took a reference */
 	uint32_t capacity;		/* of refs */
 	bool putting;			/* a put still needs the cache, so destroy must fail */
 } __aligned(2 * CACHE_LINE);
+
+_Static_assert(sizeof(struct cache_thread) == USRC_THREAD_STRIDE, "see own_part()");
 
 /* What a forked child inherits. It lies just before the cache. */
 struct cache_settings {

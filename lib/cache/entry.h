@@ -92,7 +92,13 @@ static inline struct usrc_watch_range entry_watch_range(const struct entry *entr
 /* An entry must have at least the rights that are wanted, and exactly the other bits. */
 static inline bool access_allows(unsigned int has, unsigned int wanted)
 {
-	return !((has ^ wanted) & (wanted | ~RIGHTS));
+	unsigned int differing = has ^ wanted;
+
+	if (differing & wanted)
+		return false;
+	/* Merged into one, the two tests would take a register that a hit cannot spare. */
+	hide_value(differing);
+	return !(differing & ~RIGHTS);
 }
 
 /* Tells whether a lookup for this access may use the entry. With no lock it is only a hint. */
@@ -106,10 +112,10 @@ static inline bool entry_allows(const struct entry *entry, unsigned int access)
 static inline bool entry_covers(const struct entry *entry, uintptr_t addr, size_t len)
 {
 	/* Pairs with begin_entry(): if these are a later use's, we see the generation change. */
-	size_t offset = addr - (uintptr_t)load_acquire(&entry->reg.addr);
-	size_t size = load_acquire(&entry->reg.len);
+	size_t last = addr - (uintptr_t)load_fenced(&entry->reg.addr);
 
-	return likely(offset < size) && likely(len - 1 < size - offset);
+	return likely(!__builtin_add_overflow(last, len - 1, &last)) &&
+	       likely(last < load_fenced(&entry->reg.len));
 }
 
 #endif

@@ -96,7 +96,7 @@ int usrc_get_slow(struct usrcache *cache, struct usrcache_request *request,
 	if (err)
 		return err;
 	if (!(request->flags & USRCACHE_GET_PRIVATE))
-		entry = usrc_index_find(&cache->index, &probe, (uintptr_t)request->addr,
+		entry = usrc_index_find(&cache->index, &probe, UINT32_MAX, (uintptr_t)request->addr,
 					request->len, request->access);
 	err = hit_or_miss(cache, request, true, &entry);
 	leave(cache);

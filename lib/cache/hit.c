@@ -55,7 +55,7 @@ void usrcache_put(struct usrcache *cache, const struct usrcache_reg *reg)
 	struct cache_thread *thread;
 	struct refs *refs;
 
-	if (unlikely(!reg || !cache))
+	if (unlikely(either_is_null(cache, reg)))
 		return;
 	entry = entry_of(reg);
 	thread = own_part(cache);
@@ -68,7 +68,7 @@ void usrcache_put(struct usrcache *cache, const struct usrcache_reg *reg)
 	WRITE_ONCE(thread->putting, true);
 	/* Between this and the loads, usrc_fence_threads() supplies the barrier. */
 	local_inc(refs->puts);
-	if (unlikely(READ_ONCE(entry->slow_put) || !is_quiet(cache)))
+	if (unlikely(load_fenced(&entry->slow_put)) || unlikely(!is_quiet(cache)))
 		finish_put(cache, thread, entry);
 	else
 		store_release(&thread->putting, false);
@@ -119,8 +119,8 @@ static const struct usrcache_reg *search(struct usrcache *cache, uintptr_t addr,
 	drop_raced(cache, thread);
 	if (!thread->capacity || !is_quiet(cache))
 		return NULL;
-	entry = usrc_index_find(&cache->index, &thread->probe, addr, len, access);
-	if (try_entry(thread, entry, addr, len, access))
+	entry = usrc_index_find(&cache->index, &thread->probe, thread->capacity, addr, len, access);
+	if (entry && try_entry(thread, entry, addr, len, access))
 		return &entry->reg;
 	drop_raced(cache, thread);
 	return NULL;
@@ -141,13 +141,14 @@ static int get_request(struct usrcache *cache, struct usrcache_request *request,
 	return 0;
 }
 
-static __noinline int get_again(struct usrcache *cache, const void *addr, size_t len,
+/* It takes the offset of the last byte, which is what the hit has in a register. */
+static __noinline int get_again(struct usrcache *cache, const void *addr, size_t last,
 				unsigned int access, const struct usrcache_reg **reg)
 {
 	struct usrcache_request request = {
 		.size = sizeof(request),
 		.addr = (void *)addr,
-		.len = len,
+		.len = last + 1,
 		.access = access,
 	};
 
@@ -159,12 +160,17 @@ int usrcache_get(struct usrcache *cache, const void *addr, size_t len, unsigned 
 		 const struct usrcache_reg **reg)
 {
 	const struct usrcache_reg *found;
+	size_t last = len - 1;
 
-	if (unlikely(!cache || !reg))
-		return get_again(cache, addr, len, access, reg);
+	if (unlikely(either_is_null(cache, reg)))
+		return get_again(cache, addr, last, access, reg);
 	found = usrc_try_hit(cache, addr, len, access);
 	if (unlikely(!found))
-		return get_again(cache, addr, len, access, reg);
+		return get_again(cache, addr, last, access, reg);
+#ifdef __x86_64__
+	/* Or GCC moves these two out of the registers in which they came. */
+	__asm__("" : : "S"(addr), "c"(access));
+#endif
 	*reg = found;
 	return 0;
 }

@@ -7,41 +7,45 @@
 
 static inline struct cache_thread *own_part(struct usrcache *cache)
 {
-	struct cache_thread *thread = &cache->threads[usrc_self->number];
+	return (struct cache_thread *)((char *)cache->threads + usrc_self_offset);
+}
 
-	/* Or GCC works the address out again for each field. */
-	__asm__("" : "+r"(thread));
-	return thread;
+/* This is &thread->refs[entry->id], worked out in one register. A hit has no other to spare. */
+static inline struct refs *own_refs(const struct cache_thread *thread, const struct entry *entry)
+{
+	return (struct refs *)((thread->refs_index + entry->id) * sizeof(struct refs));
 }
 
 static inline bool is_quiet(const struct usrcache *cache)
 {
 	/* Pairs with unshare_device(): a new counter never meets the old one's value. */
 	const uint64_t *changes = load_acquire(&cache->changes);
-
 	/*
 	 * Pairs with the release in usrc_cache_set_handled(): if all events are handled,
 	 * the entries that they invalidated are already out of the index.
 	 */
-	return READ_ONCE(*changes) == load_acquire(&cache->changes_handled);
+	uint64_t handled = load_acquire(&cache->changes_handled);
+
+	return load_fenced(changes) == handled;
 }
 
-/* Takes a reference if the entry serves. Otherwise it may leave one in thread->raced. */
+/*
+ * Takes a reference if the entry serves. Otherwise it may leave one in thread->raced. The
+ * entry must have been found through the thread's probe, and the cache found quiet.
+ */
 static inline bool try_entry(struct cache_thread *thread, struct entry *entry, uintptr_t addr,
 			     size_t len, unsigned int access)
 {
-	uint32_t generation;
+	uint32_t generation = load_acquire(&entry->generation);
 
-	if (unlikely(!entry))
+	if (unlikely(generation & GENERATION_HIDDEN) || unlikely(!entry_covers(entry, addr, len)))
 		return false;
-	generation = load_acquire(&entry->generation);
-	if (unlikely(generation & GENERATION_HIDDEN) || unlikely(!entry_covers(entry, addr, len)) ||
-	    unlikely(!access_allows(load_acquire(&entry->reg.access), access)) ||
-	    unlikely(entry->id >= thread->capacity))
+	if (unlikely(load_fenced(&entry->reg.access) != access) &&
+	    !access_allows(load_acquire(&entry->reg.access), access))
 		return false;
 	/* Between this and the load, usrc_fence_threads() supplies the barrier. */
-	local_inc(thread->refs[entry->id].gets);
-	if (unlikely(READ_ONCE(entry->generation) != generation)) {
+	local_inc(own_refs(thread, entry)->gets);
+	if (unlikely(load_fenced(&entry->generation) != generation)) {
 		thread->raced = entry;
 		return false;
 	}
@@ -57,11 +61,11 @@ static inline const struct usrcache_reg *usrc_try_hit(struct usrcache *cache, co
 						      size_t len, unsigned int access)
 {
 	struct cache_thread *thread = own_part(cache);
-	struct entry *entry;
+	struct entry *entry = index_guess(&cache->index, &thread->probe, (uintptr_t)addr);
 
-	if (unlikely(!thread->probe.slots || !is_quiet(cache)))
+	/* In this order: a forked child finds no entry, and has no counter yet. */
+	if (unlikely(!entry) || unlikely(!is_quiet(cache)))
 		return NULL;
-	entry = index_guess(&thread->probe, (uintptr_t)addr);
 	return likely(try_entry(thread, entry, (uintptr_t)addr, len, access)) ? &entry->reg : NULL;
 }
 

@@ -10,7 +10,6 @@
 #define SLOT_TAG	0x78
 #define MAX_GRANULES	7
 
-#define TABLE_BITS	0x3f
 #define FIRST_BITS	11
 
 static unsigned int granule_shift(unsigned int level)
@@ -26,21 +25,20 @@ static unsigned int level_of(const struct entry *entry)
 
 static size_t table_size(uintptr_t table)
 {
-	return table ? (size_t)1 << (table & TABLE_BITS) : 0;
+	return table ? (size_t)1 << (table & INDEX_TABLE_BITS) : 0;
 }
 
 static uintptr_t *table_slots(uintptr_t table)
 {
-	return (uintptr_t *)(table & ~(uintptr_t)TABLE_BITS);
+	return (uintptr_t *)(table & ~(uintptr_t)INDEX_TABLE_BITS);
 }
 
 static struct index_probe probe_at(uintptr_t table, unsigned int level)
 {
 	return (struct index_probe) {
-		.slots = table_slots(table),
 		.granule_mask = (uintptr_t)-1 << granule_shift(level),
 		.multiplier = GOLDEN_RATIO >> granule_shift(level),
-		.shift = 64 - (table & TABLE_BITS),
+		.size = table_size(table),
 		.level = level,
 	};
 }
@@ -66,17 +64,20 @@ static size_t home_of(uintptr_t table, uintptr_t *slot)
 	uint64_t hash = index_hash(&probe, entry_start(entry) + offset);
 
 	*slot |= tag_of(hash);
-	return hash >> probe.shift;
+	return hash_scale(hash, &probe.size);
 }
 
 struct entry *usrc_index_find(const struct index *index, struct index_probe *probe,
-			      uintptr_t addr, size_t len, unsigned int access)
+			      uint32_t id_limit, uintptr_t addr, size_t len, unsigned int access)
 {
 	uintptr_t table = load_acquire(&index->table), slot;
 	uint32_t levels = table ? READ_ONCE(index->levels) : 0;
+	const uintptr_t *slots = table_slots(table);
 	size_t mask = table_size(table) - 1;
 	unsigned int level = probe->level;
 
+	if (table_size(table) / 2 > id_limit)
+		return NULL;
 	for (; levels; levels &= ~(1U << level)) {
 		struct index_probe here;
 		uint64_t hash;
@@ -85,12 +86,14 @@ struct entry *usrc_index_find(const struct index *index, struct index_probe *pro
 			level = __builtin_ctz(levels);
 		here = probe_at(table, level);
 		hash = index_hash(&here, addr);
-		for (size_t i = hash >> here.shift; (slot = load_acquire(&here.slots[i]));
+		for (size_t i = hash_scale(hash, &here.size); (slot = load_acquire(&slots[i]));
 		     i = (i + 1) & mask) {
 			struct entry *entry = slot_entry(slot);
 
 			if ((slot & SLOT_TAG) == tag_of(hash) && entry_covers(entry, addr, len) &&
 			    entry_allows(entry, access)) {
+				here.first = ((uintptr_t)slots - (uintptr_t)&index->no_slot) / sizeof(slot);
+				here.entry_mask = -(uintptr_t)ENTRY_ALIGN;
 				*probe = here;
 				return entry;
 			}
@@ -112,7 +115,7 @@ static void place(uintptr_t table, uintptr_t slot)
 static bool grow(struct index *index)
 {
 	uintptr_t old = index->table, table;
-	unsigned int bits = old ? (old & TABLE_BITS) + 1 : FIRST_BITS;
+	unsigned int bits = old ? (old & INDEX_TABLE_BITS) + 1 : FIRST_BITS;
 
 	if (bits > INDEX_MAX_BITS)
 		return false;
@@ -134,8 +137,10 @@ bool usrc_index_insert(struct index *index, struct entry *entry)
 {
 	unsigned int level = level_of(entry), granules = granules_of(entry);
 
-	if (index->used + MAX_GRANULES > table_size(index->table) / 2 && !grow(index))
-		return false;
+	while (index->used + MAX_GRANULES > table_size(index->table) / 2 ||
+	       entry->id >= index_id_limit(index))
+		if (!grow(index))
+			return false;
 	for (unsigned int i = 0; i < granules; i++)
 		place(index->table, (uintptr_t)entry | i);
 	index->used += granules;

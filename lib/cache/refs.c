@@ -43,28 +43,34 @@ static void free_refs(const struct cache_thread *thread)
 	usrc_pages_free(thread->refs, thread->capacity * sizeof(*thread->refs));
 }
 
-/* Makes room for every entry in this thread's array. If it cannot, the thread just locks. */
+/*
+ * Makes room in this thread's array for every entry, and for any that the index may gain before
+ * it next grows. If it cannot, the thread just locks.
+ */
 void usrc_refs_extend(struct usrcache *cache)
 {
-	uint32_t nr_entries = settings_of(cache)->next_id, capacity = FIRST_CAPACITY;
+	uint32_t needed = max_size(settings_of(cache)->next_id + 1, index_id_limit(&cache->index));
+	uint32_t capacity = FIRST_CAPACITY;
 	unsigned int number = usrc_self->number;
 	struct cache_thread *thread = &cache->threads[number];
 	struct refs *refs;
 
-	if (!number || !cache->has_membarrier || thread->capacity > nr_entries)
+	if (!number || !cache->has_membarrier || thread->capacity >= needed)
 		return;
-	while (capacity <= nr_entries)
+	while (capacity < needed)
 		capacity *= 2;
 	refs = usrc_pages_alloc(capacity * sizeof(*refs), USRC_FORK_UNMAPPED);
 	if (!refs)
 		return;
 
 	if (thread->refs)
-		memcpy(refs, thread->refs, thread->capacity * sizeof(*refs));
+		memcpy(refs, thread->refs,
+		       min_size(thread->capacity, settings_of(cache)->next_id) * sizeof(*refs));
 	else
 		cache->thread_numbers[cache->nr_threads++] = number;
 	free_refs(thread);
 	thread->refs = refs;
+	thread->refs_index = (uintptr_t)refs / sizeof(*refs);
 	thread->capacity = capacity;
 }
 

@@ -27,6 +27,7 @@ static const struct usrc_thread attach_failed = {
 };
 
 __thread struct usrc_thread *usrc_self = (struct usrc_thread *)&unattached;
+__thread size_t usrc_self_offset;
 
 uint64_t usrc_thread_exits;
 
@@ -41,6 +42,7 @@ static void thread_detach(void *record)
 	struct usrc_thread *thread = record;
 
 	usrc_self = (struct usrc_thread *)&unattached;
+	usrc_self_offset = 0;
 	/* Pairs with try_claim(): the number's next user sees all that we wrote under it. */
 	store_release(&thread->in_use, false);
 	__atomic_fetch_add(&usrc_thread_exits, 1, __ATOMIC_RELEASE);
@@ -114,6 +116,7 @@ struct usrc_thread *usrc_thread_attach(void)
 	if (thread) {
 		memcpy(thread->message, usrc_self->message, sizeof(thread->message));
 		usrc_self = thread;
+		usrc_self_offset = (size_t)thread->number * USRC_THREAD_STRIDE;
 		if (!pthread_setspecific(key, thread))
 			return thread;
 		thread_detach(thread);

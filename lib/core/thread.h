@@ -19,12 +19,16 @@ struct usrc_thread {
 };
 
 /*
- * The calling thread's record, or a constant one with number 0; never NULL. It is the
- * library's only thread-local variable, because initial-exec storage comes out of a
- * small reserve when dlopen() loads us.
+ * The calling thread's record, or a constant one with number 0; never NULL. This and
+ * the next are the library's only thread-local variables, because initial-exec storage
+ * comes out of a small reserve when dlopen() loads us.
  */
 extern __hidden __thread struct usrc_thread *usrc_self
 	__attribute__((__tls_model__("initial-exec")));
+
+/* Its number times USRC_THREAD_STRIDE, which saves a hit a load and a multiplication. */
+#define USRC_THREAD_STRIDE 128
+extern __hidden __thread size_t usrc_self_offset __attribute__((__tls_model__("initial-exec")));
 
 /* Gives the thread its own record; NULL without memory. May call the allocator. */
 __hidden struct usrc_thread *usrc_thread_attach(void);

@@ -31,13 +31,45 @@
 /* A compiler barrier, which emits no instruction. */
 #define barrier()		__atomic_signal_fence(__ATOMIC_SEQ_CST)
 
-/* Increments a counter that only this thread writes, with release ordering. */
+/*
+ * local_inc() increments a counter that only this thread writes. It is a release, and a
+ * compiler barrier. load_fenced() is an acquire, for a load that has a compiler barrier or an
+ * atomic access on either side. On x86-64 that is enough to keep a plain load in its place,
+ * and GCC can fold a plain one into the instruction that uses it.
+ */
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__) && !defined(__clang__)
-/* One instruction, where GCC would use three and a register. */
 #define local_inc(x) ({ __asm__ volatile("inc%z0 %0" : "+m"(x) : : "memory"); })
+#define load_fenced(p) (*(p))
 #else
 #define local_inc(x) do { store_release(&(x), (x) + 1); barrier(); } while (0)
+#define load_fenced(p) load_acquire(p)
 #endif
+
+/* Makes the compiler forget what it knows of a variable. It emits no instruction. */
+#define hide_value(x) __asm__("" : "+r"(x))
+
+/* Tells whether either pointer is NULL. Most pairs have a bit in common, and need one test. */
+static inline bool either_is_null(const void *a, const void *b)
+{
+	if (likely((uintptr_t)a & (uintptr_t)b))
+		return false;
+	/* Or GCC sees that the first test is redundant. */
+	hide_value(a);
+	return !a || !b;
+}
+
+/* Scales a hash down to a number below @range, which is 0 or a power of two up to 2^32. */
+static inline uint64_t hash_scale(uint64_t hash, const uint64_t *range)
+{
+#ifdef __x86_64__
+	uint64_t high;
+
+	__asm__("mulq %2" : "=d"(high), "+a"(hash) : "m"(*range) : "cc");
+	return high;
+#else
+	return (hash >> 32) * *range >> 32;
+#endif
+}
 
 static inline size_t min_size(size_t a, size_t b)
 {
