@@ -44,11 +44,24 @@ static void unpin(struct page **pinned, unsigned long nr, bool dirty)
 	unpin_user_pages_dirty_lock(pinned, nr, dirty);
 }
 
+/*
+ * Tells whether a driver decides what is mapped here. Some map ordinary pages: a GPU's managed
+ * memory has them while it is on the host, and the driver moves the data whether or not they
+ * are pinned. A private mapping of /dev/zero is a character device's too, but is anonymous.
+ */
+static bool belongs_to_driver(struct vm_area_struct *vma)
+{
+	if (vma->vm_flags & (VM_IO | VM_PFNMAP | VM_MIXEDMAP))
+		return true;
+	return vma->vm_file && S_ISCHR(file_inode(vma->vm_file)->i_mode) && !vma_is_anonymous(vma) &&
+	       !vma_is_dax(vma);
+}
+
 static int check_vma(struct vm_area_struct *vma, bool write)
 {
 	if (!vma)
 		return -EFAULT;
-	if (vma->vm_flags & (VM_IO | VM_PFNMAP))
+	if (belongs_to_driver(vma))
 		return -EOPNOTSUPP;
 	if (!(vma->vm_flags & (write ? VM_WRITE : VM_READ)))
 		return -EACCES;

@@ -130,8 +130,9 @@ enum usrcache_watch_flags {
  * changes the range meanwhile, the call may succeed and the watch die at once.
  *
  *  - EACCES: The mapping's protection forbids the access.
- *  - EOPNOTSUPP: This memory cannot be watched: it is a device's, or it is to
- *    be written and belongs to a file that is neither shmem nor hugetlb.
+ *  - EOPNOTSUPP: This memory cannot be watched: it is a device's or a driver's, such
+ *    as a GPU's managed memory, or it is to be written and belongs to a file that is
+ *    neither shmem nor hugetlb.
  *  - EFBIG: The range alone is more than RLIMIT_MEMLOCK, or than the RAM.
  *  - EDQUOT: With the address space's other watches, it exceeds RLIMIT_MEMLOCK.
  *  - ENOSPC: The address space has max_watches watches.
