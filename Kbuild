@@ -2,8 +2,8 @@
 
 obj-m := usrcache.o
 usrcache-y := $(addprefix kmod/,attachment.o charge.o compare.o context.o copy.o entries.o file.o \
-	grant.o lifetime.o lookup.o main.o mirror.o pages.o read.o reaper.o share.o sharing.o space.o \
-	stats.o watch.o window.o window_set.o)
+	gate.o gated.o grant.o lifetime.o lookup.o main.o mirror.o pages.o read.o reaper.o share.o \
+	sharing.o space.o stats.o watch.o window.o window_set.o)
 
 ccflags-y := -I$(src)/uapi -I$(src)/kmod -I$(obj)/kmod
 # Without this, RHEL 8 gives MMU notifiers the callbacks of its first release.

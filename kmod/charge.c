@@ -23,9 +23,8 @@ unsigned int usrcache_max_overlap = 1024;
 module_param_named(max_overlap, usrcache_max_overlap, uint, 0644);
 MODULE_PARM_DESC(max_overlap, "Watches that may cover one address (default 1024)");
 
-static unsigned int max_grants = 1 << 20;
-module_param(max_grants, uint, 0644);
-MODULE_PARM_DESC(max_grants, "Grants and shares that one address space may have (default 1048576)");
+/* It is a parameter too, which grant.c sets. */
+unsigned int usrcache_max_grants = 1 << 20;
 
 static unsigned int max_attachments = 1 << 18;
 module_param(max_attachments, uint, 0644);
@@ -151,7 +150,7 @@ void usrcache_uncharge_watch(struct usrcache_space *space, struct interval_tree_
  */
 int usrcache_charge_grant(struct usrcache_space *space)
 {
-	if (atomic_long_inc_return(&space->nr_grants) <= READ_ONCE(max_grants))
+	if (atomic_long_inc_return(&space->nr_grants) <= READ_ONCE(usrcache_max_grants))
 		return 0;
 	usrcache_uncharge_grant(space);
 	return -ENOSPC;

@@ -6,6 +6,7 @@
 
 extern unsigned int usrcache_max_watches;
 extern unsigned int usrcache_max_overlap;
+extern unsigned int usrcache_max_grants;
 
 int usrcache_charge_watch(struct usrcache_space *space, struct interval_tree_node *range);
 void usrcache_uncharge_pages(struct usrcache_space *space, unsigned long nr_pages);

@@ -309,26 +309,10 @@ static inline long compat_gup_remote(struct mm_struct *mm, unsigned long start, 
 #define iov_iter_ubuf(iter, direction, buf, len) \
 	iov_iter_init(iter, direction, &(struct iovec) { buf, len }, 1, len)
 
-/* In these kernels the real ones call kmap(), which may sleep, and we hold a spinlock. */
-static inline size_t compat_copy_page(struct page *page, size_t offset, size_t len,
-				      struct iov_iter *iter, bool to_page)
-{
-	char *bytes = kmap_atomic(page);
-
-	len = to_page ? _copy_from_iter(bytes + offset, len, iter) :
-			_copy_to_iter(bytes + offset, len, iter);
-	kunmap_atomic(bytes);
-	return len;
-}
-
-static inline size_t compat_copy_page_to_iter(struct page *page, size_t offset, size_t len,
-					      struct iov_iter *iter)
-{
-	return compat_copy_page(page, offset, len, iter, false);
-}
-
-#define copy_page_to_iter compat_copy_page_to_iter
-#define copy_page_from_iter(page, offset, len, iter) compat_copy_page(page, offset, len, iter, true)
+/* The oldest of these kernels lack them. Their one user cannot sleep anyway. */
+#undef kunmap_local
+#define kmap_local_page kmap_atomic
+#define kunmap_local kunmap_atomic
 #endif
 
 #ifndef HAVE_FAULT_IN_READABLE

@@ -10,6 +10,7 @@
 #include <linux/workqueue.h>
 #include <linux/xarray.h>
 
+#include "gate.h"
 #include "space.h"
 #include "stats.h"
 
@@ -27,6 +28,7 @@
  * @mutex: Held to publish, compare, unpin or unlink a watch, a grant or a share.
  * @watches: Its watches, by the low half of their id.
  * @grants: Its grants. Peers read it under RCU.
+ * @gates: What narrows its gated grants.
  * @shares: Its shares.
  * @page: What mmap() shows. Its count of changes is written under the space's lock.
  * @suspects: Watches that must be compared. The space's lock guards the three lists.
@@ -51,6 +53,7 @@ struct usrcache_context {
 	struct mutex mutex;	/* see above */
 	struct xarray watches;
 	struct xarray grants;
+	struct usrcache_gates gates;
 	struct list_head shares;
 
 	struct usrcache_page *page;

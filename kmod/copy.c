@@ -3,7 +3,8 @@
  * Copying between a grant and the caller's buffer.
  *
  * Each chunk is copied under the grant's lock with page faults disabled, which
- * bounds how long a revoke can wait. The caller's faults are taken outside it.
+ * bounds how long a revoke, or the closing of a gate, can wait. The caller's faults
+ * are taken outside it.
  */
 #include <linux/highmem.h>
 #include <linux/nospec.h>
@@ -28,24 +29,28 @@ struct transfer {
 	bool confirmed;		/* the watch was known to be good when we began */
 };
 
-typedef size_t (*copy_fn)(struct page *page, size_t offset, size_t len, struct iov_iter *iter);
-
-static size_t copy_page_in(struct page *page, size_t offset, size_t len, struct iov_iter *iter)
+/* Returns whether it copied all @len bytes. */
+static __always_inline bool copy_one(struct page *page, size_t offset, size_t len,
+				     struct iov_iter *iter, bool write)
 {
-	len = copy_page_from_iter(page, offset, len, iter);
-	flush_dcache_page(page);
-	return len;
+	char *bytes = kmap_local_page(page);
+	size_t done = write ? _copy_from_iter(bytes + offset, len, iter) :
+			      _copy_to_iter(bytes + offset, len, iter);
+
+	kunmap_local(bytes);
+	if (write)
+		flush_dcache_page(page);
+	return done == len;
 }
 
 /* Stops at the first page that is not copied to its end. */
 static __always_inline void copy_all(struct page *const *pinned, size_t offset,
-				     struct iov_iter *iter, copy_fn copy_page)
+				     struct iov_iter *iter, bool write)
 {
-	size_t first = min_t(size_t, iov_iter_count(iter), PAGE_SIZE - offset);
-
-	if (copy_page(*pinned, offset, first, iter) != first)
+	if (!copy_one(*pinned, offset, min_t(size_t, iov_iter_count(iter), PAGE_SIZE - offset), iter,
+		      write))
 		return;
-	while (iov_iter_count(iter) && copy_page(*++pinned, 0, PAGE_SIZE, iter) == PAGE_SIZE)
+	while (iov_iter_count(iter) && copy_one(*++pinned, 0, PAGE_SIZE, iter, write))
 		;
 }
 
@@ -60,9 +65,9 @@ static bool copy_pages(struct transfer *t, struct page *const *pinned)
 	pinned += t->offset >> PAGE_SHIFT;
 	pagefault_disable();
 	if (t->write)
-		copy_all(pinned, offset, &iter, copy_page_in);
+		copy_all(pinned, offset, &iter, true);
 	else
-		copy_all(pinned, offset, &iter, copy_page_to_iter);
+		copy_all(pinned, offset, &iter, false);
 	pagefault_enable();
 
 	done = todo - iov_iter_count(&iter);
@@ -82,13 +87,14 @@ static int fault_in(const struct transfer *t)
 }
 
 /* Copies up to CHUNK bytes. Before the first and after the last, it checks the watch. */
-static int copy_chunk(struct usrcache_grant *grant, struct transfer *t)
+static int copy_chunk(struct usrcache_grant *grant, const struct usrcache_terms *terms,
+		      struct transfer *t)
 {
 	bool suspect = false, faulted = false;
 	struct usrcache_watch *watch;
 
 	read_lock(&grant->lock);
-	watch = usrcache_grant_watch(grant);
+	watch = usrcache_gate_enter(terms) ? usrcache_grant_watch(grant) : NULL;
 	if (watch && !t->confirmed)
 		suspect = usrcache_watch_is_suspect(watch);
 	if (watch && !suspect) {
@@ -101,6 +107,7 @@ static int copy_chunk(struct usrcache_grant *grant, struct transfer *t)
 		smp_rmb();
 		suspect = !t->left && usrcache_watch_is_suspect(watch);
 	}
+	usrcache_gate_leave(terms);
 	read_unlock(&grant->lock);
 	t->confirmed = true;
 
@@ -111,26 +118,27 @@ static int copy_chunk(struct usrcache_grant *grant, struct transfer *t)
 	return faulted ? fault_in(t) : 0;
 }
 
-static int copy(struct usrcache_grant *grant, const struct usrcache_ioc_copy *arg)
+static int copy(struct usrcache_grant *grant, const struct usrcache_terms *terms,
+		const struct usrcache_ioc_copy *arg)
 {
 	struct transfer t = {
-		.offset = grant->offset + arg->offset,
+		.offset = terms->offset + arg->offset,
 		.buf = u64_to_user_ptr(arg->addr),
 		.left = arg->len,
 		.write = arg->flags & USRCACHE_COPY_WRITE,
 	};
 	int err;
 
-	if (arg->offset > grant->len || arg->len > grant->len - arg->offset)
+	if (arg->offset > terms->len || arg->len > terms->len - arg->offset)
 		return -ERANGE;
 	if (!t.left)
-		return usrcache_grant_confirm(grant);
+		return usrcache_grant_confirm(grant) ?: usrcache_gate_is_open(terms) ? 0 : -ESTALE;
 	if (!access_ok(t.buf, t.left))
 		return -EFAULT;
-	/* The caller chose both addresses, so do not speculate past their checks. */
+	/* User space chose both addresses, so do not speculate past their checks. */
 	barrier_nospec();
 
-	while (!(err = copy_chunk(grant, &t)) && t.left) {
+	while (!(err = copy_chunk(grant, terms, &t)) && t.left) {
 		if (fatal_signal_pending(current))
 			return -EINTR;
 		cond_resched();
@@ -149,14 +157,16 @@ int usrcache_ioctl_copy(const struct usrcache_call *call)
 	const struct usrcache_ioc_copy *arg = call->arg;
 	bool write = arg->flags & USRCACHE_COPY_WRITE;
 	struct usrcache_grant *grant;
+	struct usrcache_terms terms;
 	int err;
 
 	if (arg->flags & ~USRCACHE_COPY_WRITE)
 		return -EINVAL;
-	grant = usrcache_grant_get(&arg->token, write ? USRCACHE_GRANT_WRITE : USRCACHE_GRANT_READ);
+	grant = usrcache_grant_get(&arg->token, write ? USRCACHE_GRANT_WRITE : USRCACHE_GRANT_READ,
+				   &terms);
 	if (IS_ERR(grant))
 		return PTR_ERR(grant);
-	err = copy(grant, arg);
+	err = copy(grant, &terms, arg);
 	usrcache_grant_put(grant);
 	if (!err)
 		usrcache_count(&call->ctx->counts,

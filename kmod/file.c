@@ -24,6 +24,7 @@ static void context_free(struct usrcache_context *ctx)
 	usrcache_context_remove(ctx);
 	xa_destroy(&ctx->grants);
 	xa_destroy(&ctx->watches);
+	usrcache_gates_destroy(&ctx->gates);
 	free_page((unsigned long)ctx->page);
 	usrcache_space_put(ctx->space);
 	put_pid(ctx->owner);
@@ -51,7 +52,7 @@ int usrcache_open(struct inode *inode, struct file *file)
 	if (!current->mm)
 		return -EPERM;
 
-	/* Where the page itself cannot be charged to the cgroup, as much padding is. */
+	/* Where its pages cannot be charged to the cgroup, this padding makes it two pages long. */
 	ctx = kzalloc(sizeof(*ctx) + (can_map_charged_pages() ? 0 : PAGE_SIZE), GFP_KERNEL_ACCOUNT);
 	if (!ctx)
 		return -ENOMEM;
@@ -167,5 +168,5 @@ void usrcache_show_fdinfo(struct seq_file *m, struct file *file)
 		owner = pid_nr_ns(ctx->owner, proc_pid_ns(file_inode(m->file)->i_sb));
 	/* The number lets a tool count an open once, however many descriptors it has. */
 	seq_printf(m, "usrcache-id:\t%u\nusrcache-owner:\t%d\n", ctx->number, owner);
-	usrcache_show_counts(m, &ctx->counts);
+	usrcache_show_counts(m, &ctx->counts, usrcache_gates_count(&ctx->gates));
 }

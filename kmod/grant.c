@@ -24,8 +24,42 @@
 #define FIRST_RETRY_NS (50 * NSEC_PER_USEC)
 #define LAST_RETRY_NS (10 * NSEC_PER_MSEC)
 
+/* Open gates are not charged, so a max_grants that they could noticeably exceed forbids them. */
+#define MIN_GRANTS_FOR_GATES 4096
+
 static bool peer_access = true;
-module_param(peer_access, bool, 0644);
+
+static int update_gates(int err)
+{
+	usrcache_gates_allow(peer_access && usrcache_max_grants >= MIN_GRANTS_FOR_GATES);
+	return err;
+}
+
+static int set_max_grants(const char *value, const struct kernel_param *param)
+{
+	return update_gates(param_set_uint(value, param));
+}
+
+static const struct kernel_param_ops max_grants_ops = {
+	.set = set_max_grants,
+	.get = param_get_uint,
+};
+
+module_param_cb(max_grants, &max_grants_ops, &usrcache_max_grants, 0644);
+MODULE_PARM_DESC(max_grants, "Grants and shares that one address space may have (default 1048576)");
+
+static int set_peer_access(const char *value, const struct kernel_param *param)
+{
+	return update_gates(param_set_bool(value, param));
+}
+
+static const struct kernel_param_ops peer_access_ops = {
+	.flags = KERNEL_PARAM_OPS_FL_NOARG,
+	.set = set_peer_access,
+	.get = param_get_bool,
+};
+
+module_param_cb(peer_access, &peer_access_ops, &peer_access, 0644);
 MODULE_PARM_DESC(peer_access, "Let processes grant each other access to their memory (default Y)");
 
 static bool peer_any_user;
@@ -53,32 +87,82 @@ void usrcache_grant_put(struct usrcache_grant *grant)
 {
 	if (!refcount_dec_and_test(&grant->ref))
 		return;
+	if (grant->gates)
+		put_page(virt_to_page(grant->gates));
 	kfree(grant->windows);
 	kfree_rcu(grant, rcu);
 }
 
-static struct usrcache_grant *grant_alloc(const struct usrcache_ioc_grant *arg)
+/**
+ * usrcache_grant_alloc() - Make a grant that has a token, but no watch yet
+ * @ctx: The owner's open, in whose table it reserves a place.
+ * @rights: A combination of &enum usrcache_grant_rights.
+ * @tag: For the token.
+ *
+ * Return: The grant, or NULL. Either publish it or abandon it.
+ */
+struct usrcache_grant *usrcache_grant_alloc(struct usrcache_context *ctx, u32 rights, u64 tag)
 {
 	struct usrcache_grant *grant = kzalloc(sizeof(*grant), GFP_KERNEL_ACCOUNT);
 
 	if (!grant)
 		return NULL;
-	if (arg->rights & USRCACHE_GRANT_MAP) {
+	if (rights & USRCACHE_GRANT_MAP) {
 		grant->windows = usrcache_window_set_alloc();
-		if (!grant->windows) {
-			kfree(grant);
-			return NULL;
-		}
+		if (!grant->windows)
+			goto err_free;
 	}
-	grant->token.tag = arg->tag;
+	if (xa_alloc(&ctx->grants, &grant->token.grant, NULL, xa_limit_32b, GFP_KERNEL_ACCOUNT))
+		goto err_free;
+	grant->token.tag = tag;
+	grant->token.context = ctx->number;
 	get_random_bytes(grant->token.secret, sizeof(grant->token.secret));
-	grant->len = arg->len;
-	grant->rights = arg->rights;
+	grant->rights = rights;
 	grant->uid = current_euid();
 	refcount_set(&grant->ref, 1);
 	init_waitqueue_head(&grant->verdicts);
 	rwlock_init(&grant->lock);
 	return grant;
+
+err_free:
+	kfree(grant->windows);
+	kfree(grant);
+	return NULL;
+}
+
+/**
+ * usrcache_grant_abandon() - Undo usrcache_grant_alloc()
+ * @ctx: The owner's open.
+ * @grant: A grant that has not been published.
+ */
+void usrcache_grant_abandon(struct usrcache_context *ctx, struct usrcache_grant *grant)
+{
+	xa_erase(&ctx->grants, grant->token.grant);
+	usrcache_grant_put(grant);
+}
+
+/**
+ * usrcache_grant_publish() - Put a grant on a watch, and let peers find it
+ * @grant: The grant, whose range is filled in.
+ * @watch: The watch. Its context's mutex is held, so if it has died, whoever unpins it
+ *         will end the grant.
+ */
+void usrcache_grant_publish(struct usrcache_grant *grant, struct usrcache_watch *watch)
+{
+	struct usrcache_context *ctx = watch->ctx;
+
+	lockdep_assert_held(&ctx->mutex);
+
+	grant->watch = watch;
+	if (grant->gates)
+		list_add(&grant->node, &watch->grants);
+	else
+		list_add_tail(&grant->node, &watch->grants);
+	/* The slot is reserved, so this cannot fail. */
+	xa_store(&ctx->grants, grant->token.grant, grant, GFP_NOWAIT);
+	/* The worker may have left the comparison to read(), since the watch had no grant. */
+	if (usrcache_watch_is_suspect(watch))
+		usrcache_run_worker_now(ctx);
 }
 
 static int check_rights(const struct usrcache_ioc_grant *arg)
@@ -91,13 +175,12 @@ static int check_rights(const struct usrcache_ioc_grant *arg)
 	return arg->rights & ~usrcache_rights_offered() ? -EOPNOTSUPP : 0;
 }
 
-static int grant_publish(struct usrcache_context *ctx, struct usrcache_grant *grant,
-			 const struct usrcache_ioc_grant *arg)
+static int grant_bytes(struct usrcache_context *ctx, struct usrcache_grant *grant,
+		       const struct usrcache_ioc_grant *arg)
 {
 	struct usrcache_watch *watch = usrcache_watch_find(ctx, arg->id);
 	u64 end;
 
-	/* If it dies after this check, whoever unpins it needs our mutex, and ends the grant. */
 	if (!watch || usrcache_watch_is_dead(watch))
 		return -ESTALE;
 	if (arg->addr < watch->pages.start || check_add_overflow(arg->addr, arg->len, &end) ||
@@ -107,14 +190,9 @@ static int grant_publish(struct usrcache_context *ctx, struct usrcache_grant *gr
 		return -EACCES;
 
 	grant->offset = arg->addr - watch->pages.start;
-	grant->watch = watch;
-	list_add_tail(&grant->node, &watch->grants);
-	/* The slot is reserved, so this cannot fail. */
-	xa_store(&ctx->grants, grant->token.grant, grant, GFP_NOWAIT);
+	grant->len = arg->len;
+	usrcache_grant_publish(grant, watch);
 	usrcache_count(&ctx->counts, USRCACHE_GRANTS, 1);
-	/* The worker may have left the comparison to read(), since the watch had no grant. */
-	if (usrcache_watch_is_suspect(watch))
-		usrcache_run_worker_now(ctx);
 	return 0;
 }
 
@@ -135,26 +213,21 @@ int usrcache_ioctl_grant(const struct usrcache_call *call)
 	if (err)
 		return err;
 	err = -ENOMEM;
-	grant = grant_alloc(arg);
+	grant = usrcache_grant_alloc(ctx, arg->rights, arg->tag);
 	if (!grant)
 		goto err_uncharge;
-	grant->token.context = ctx->number;
-	if (xa_alloc(&ctx->grants, &grant->token.grant, NULL, xa_limit_32b, GFP_KERNEL_ACCOUNT))
-		goto err_put;
 
 	arg->out_token = grant->token;
 	err = usrcache_respond(call) ?: mutex_lock_killable(&ctx->mutex);
 	if (err)
-		goto err_release;
-	err = grant_publish(ctx, grant, arg);
+		goto err_abandon;
+	err = grant_bytes(ctx, grant, arg);
 	mutex_unlock(&ctx->mutex);
 	if (!err)
 		return 0;
 
-err_release:
-	xa_erase(&ctx->grants, grant->token.grant);
-err_put:
-	usrcache_grant_put(grant);
+err_abandon:
+	usrcache_grant_abandon(ctx, grant);
 err_uncharge:
 	usrcache_uncharge_grant(ctx->space);
 	return err;
@@ -175,8 +248,12 @@ static void grant_end(struct usrcache_context *ctx, struct usrcache_grant *grant
 	if (grant->windows)
 		usrcache_window_set_close(grant->windows);
 
-	usrcache_count(&ctx->counts, USRCACHE_GRANTS, -1);
-	usrcache_uncharge_grant(ctx->space);
+	if (grant->gates) {
+		usrcache_gates_close(grant->gates, grant->token.secret[0]);
+	} else {
+		usrcache_count(&ctx->counts, USRCACHE_GRANTS, -1);
+		usrcache_uncharge_grant(ctx->space);
+	}
 	usrcache_grant_put(grant);
 }
 
@@ -212,7 +289,7 @@ void usrcache_grants_wake(struct usrcache_watch *watch)
 
 /*
  * Finds a token's grant, under ctx->mutex or RCU. The time that it takes does not tell
- * how much of the secret was right.
+ * how much of the secret was right. For a gated grant, the second secret is a gate's key.
  */
 static __always_inline struct usrcache_grant *
 grant_find(struct usrcache_context *ctx, const struct usrcache_grant_token *token)
@@ -223,7 +300,9 @@ grant_find(struct usrcache_context *ctx, const struct usrcache_grant_token *toke
 	if (!grant)
 		return NULL;
 	wrong = (grant->token.secret[0] ^ token->secret[0]) | (grant->token.tag ^ token->tag) |
-		(grant->token.secret[1] ^ token->secret[1]) | (grant->token.context ^ token->context);
+		(grant->token.context ^ token->context);
+	if (!grant->gates)
+		wrong |= grant->token.secret[1] ^ token->secret[1];
 	OPTIMIZER_HIDE_VAR(wrong);
 	return wrong ? NULL : grant;
 }
@@ -251,23 +330,39 @@ int usrcache_ioctl_revoke(const struct usrcache_call *call)
 	return grant ? 0 : -ESTALE;
 }
 
-static int check_access(const struct usrcache_grant *grant, u32 right)
+static int check_access(const struct usrcache_grant *grant, u32 rights, u32 right)
 {
 	if (!uid_eq(grant->uid, current_euid()))
 		right |= USRCACHE_GRANT_ANY_USER;
-	if (right & ~grant->rights)
+	if (right & ~rights)
 		return -EACCES;
 	return right & ~usrcache_rights_offered() ? -EOPNOTSUPP : 0;
+}
+
+/* Returns false if the grant is gated, and the token's gate is closed or reaches beyond it. */
+static bool read_terms(const struct usrcache_grant *grant, const struct usrcache_grant_token *token,
+		       struct usrcache_terms *terms)
+{
+	if (!grant->gates) {
+		*terms = (struct usrcache_terms) { grant->offset, grant->len, grant->rights };
+		return true;
+	}
+	if (!usrcache_gate_read(grant->gates, token, terms))
+		return false;
+	terms->rights &= grant->rights;
+	return terms->offset <= grant->len && terms->len <= grant->len - terms->offset;
 }
 
 /**
  * usrcache_grant_get() - Find a grant by its token, and check that the caller may use it
  * @token: From user space, so it may be anything.
  * @right: The right that the caller needs.
+ * @terms: Receives what the token allows, which lies within the grant.
  *
  * Return: A reference, or an ERR_PTR() as for &struct usrcache_grant_token.
  */
-struct usrcache_grant *usrcache_grant_get(const struct usrcache_grant_token *token, u32 right)
+struct usrcache_grant *usrcache_grant_get(const struct usrcache_grant_token *token, u32 right,
+					  struct usrcache_terms *terms)
 {
 	struct usrcache_context *owner;
 	struct usrcache_grant *grant;
@@ -276,11 +371,17 @@ struct usrcache_grant *usrcache_grant_get(const struct usrcache_grant_token *tok
 	rcu_read_lock();
 	owner = usrcache_context_find(token->context);
 	grant = owner ? grant_find(owner, token) : NULL;
-	err = grant ? check_access(grant, right) : -ESTALE;
-	if (!err && !refcount_inc_not_zero(&grant->ref))
-		err = -ESTALE;
+	if (grant && !refcount_inc_not_zero(&grant->ref))
+		grant = NULL;
 	rcu_read_unlock();
-	return err ? ERR_PTR(err) : grant;
+	if (!grant)
+		return ERR_PTR(-ESTALE);
+
+	err = read_terms(grant, token, terms) ? check_access(grant, terms->rights, right) : -ESTALE;
+	if (!err)
+		return grant;
+	usrcache_grant_put(grant);
+	return ERR_PTR(err);
 }
 
 /*

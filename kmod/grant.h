@@ -10,12 +10,14 @@
 
 /**
  * struct usrcache_grant - Bytes of a watch that peers may use
- * @token: What a peer must show. It is constant, as are the next five fields.
+ * @token: What a peer must show. It is constant, as are the next six fields.
  * @offset: Of the first byte, from the start of the watch.
  * @len: How many bytes.
  * @rights: A combination of &enum usrcache_grant_rights.
  * @uid: The owner's effective uid.
  * @windows: Peers' mappings of it, if it has %USRCACHE_GRANT_MAP.
+ * @gates: If it is gated, its open's page of gates, to which it has a reference. It then
+ *         covers the whole watch, and is the first in that watch's list.
  * @ref: Keeps this struct, but not the watch or its pages.
  * @rcu: Delays its freeing for peers that look it up.
  * @node: In the watch's list, under the mutex of the owner's context.
@@ -31,6 +33,7 @@ struct usrcache_grant {
 	u32 rights;
 	kuid_t uid;
 	struct usrcache_window_set *windows;
+	struct usrcache_gate *gates;
 
 	refcount_t ref;
 	struct rcu_head rcu;
@@ -53,12 +56,18 @@ static inline struct usrcache_watch *usrcache_grant_watch(const struct usrcache_
 
 u32 usrcache_rights_offered(void);
 
-/* The owner's side, under ctx->mutex. */
+/* The owner's side. */
+struct usrcache_grant *usrcache_grant_alloc(struct usrcache_context *ctx, u32 rights, u64 tag);
+void usrcache_grant_abandon(struct usrcache_context *ctx, struct usrcache_grant *grant);
+
+/* The same, under ctx->mutex. */
+void usrcache_grant_publish(struct usrcache_grant *grant, struct usrcache_watch *watch);
 void usrcache_grants_end(struct usrcache_watch *watch);
 void usrcache_grants_wake(struct usrcache_watch *watch);
 
 /* The peer's side. */
-struct usrcache_grant *usrcache_grant_get(const struct usrcache_grant_token *token, u32 right);
+struct usrcache_grant *usrcache_grant_get(const struct usrcache_grant_token *token, u32 right,
+					  struct usrcache_terms *terms);
 void usrcache_grant_put(struct usrcache_grant *grant);
 int usrcache_grant_confirm(struct usrcache_grant *grant);
 

@@ -4,11 +4,13 @@
  *
  * Each file of the module uses only those that come before it here:
  *
- *   pages, stats	pinning and comparing a range; the counters
+ *   pages		pinning and comparing a range
+ *   gate, stats		what an owner opens with no system call; the counters
  *   reaper		keeping the OOM reaper away from an address space
  *   space, charge	an address space: its notifier and tree; its limits
  *   context, watch	an open; what an invalidation does to a watch
  *   window_set, grant	bytes of a watch that peers may use
+ *   gated		grants that gates narrow
  *   entries		a peer's page table entries
  *   copy, window	a peer's use of a grant
  *   mirror, lookup	keeping those entries in step with the owner's; finding its pages
@@ -27,6 +29,7 @@
 #include "charge.h"
 #include "copy.h"
 #include "file.h"
+#include "gated.h"
 #include "grant.h"
 #include "lifetime.h"
 #include "read.h"
@@ -69,6 +72,8 @@ union ioctl_arg {
 	struct usrcache_ioc_unshare unshare;
 	struct usrcache_ioc_attach attach;
 	struct usrcache_ioc_detach detach;
+	struct usrcache_ioc_map_gates map_gates;
+	struct usrcache_ioc_grant_gated grant_gated;
 };
 
 struct ioctl_op {
@@ -98,6 +103,8 @@ static const struct ioctl_op ioctl_ops[] = {
 	IOCTL_OP(USRCACHE_IOC_UNSHARE, unshare, id, usrcache_ioctl_unshare),
 	IOCTL_OP(USRCACHE_IOC_ATTACH, attach, out_share_len, usrcache_ioctl_attach),
 	IOCTL_OP(USRCACHE_IOC_DETACH, detach, tag, usrcache_ioctl_detach),
+	IOCTL_OP(USRCACHE_IOC_MAP_GATES, map_gates, out_addr, usrcache_ioctl_map_gates),
+	IOCTL_OP(USRCACHE_IOC_GRANT_GATED, grant_gated, out_token, usrcache_ioctl_grant_gated),
 };
 
 static long usrcache_ioctl(struct file *file, unsigned int cmd, unsigned long user)
@@ -199,6 +206,7 @@ static void __exit usrcache_exit(void)
 {
 	misc_deregister(&usrcache_device);
 	usrcache_context_exit();
+	usrcache_gates_exit();
 	usrcache_share_exit();
 	usrcache_space_exit();
 	usrcache_reaper_exit();

@@ -4,6 +4,7 @@
 #include <linux/percpu.h>
 
 #include "compat.h"
+#include "gate.h"
 #include "stats.h"
 
 /* Per processor, because every message of every rank on the node changes one of them. */
@@ -40,7 +41,7 @@ static struct device_attribute total_attrs[USRCACHE_NR_COUNTERS] = {
 
 static ssize_t total_show(struct device *dev, struct device_attribute *attr, char *buf)
 {
-	s64 total = 0;
+	s64 total = attr == &total_attrs[USRCACHE_GRANTS] ? usrcache_gates_count_all() : 0;
 	int cpu;
 
 	for_each_possible_cpu(cpu)
@@ -85,12 +86,14 @@ const struct attribute_group usrcache_stats_group = {
  * usrcache_show_counts() - Print an open's counts as lines of fdinfo
  * @m: Where to print.
  * @counts: The open's counts.
+ * @open_gates: How many of its gates are open. Each counts as a grant.
  */
-void usrcache_show_counts(struct seq_file *m, const struct usrcache_counts *counts)
+void usrcache_show_counts(struct seq_file *m, const struct usrcache_counts *counts,
+			  unsigned int open_gates)
 {
 	int i;
 
 	for (i = USRCACHE_WATCHES; i < USRCACHE_NR_COUNTERS; i++)
 		seq_printf(m, "usrcache-%s:\t%lld\n", total_attrs[i].attr.name,
-			   atomic64_read(&counts->of[i]));
+			   atomic64_read(&counts->of[i]) + (i == USRCACHE_GRANTS ? open_gates : 0));
 }

@@ -28,6 +28,7 @@ struct usrcache_counts {
 extern const struct attribute_group usrcache_stats_group;
 
 void usrcache_count(struct usrcache_counts *counts, enum usrcache_counter counter, s64 delta);
-void usrcache_show_counts(struct seq_file *m, const struct usrcache_counts *counts);
+void usrcache_show_counts(struct seq_file *m, const struct usrcache_counts *counts,
+			  unsigned int open_gates);
 
 #endif

@@ -148,12 +148,14 @@ int usrcache_ioctl_map(const struct usrcache_call *call)
 {
 	const struct usrcache_ioc_map *arg = call->arg;
 	struct usrcache_grant *grant;
+	struct usrcache_terms terms;
 	struct file *file;
 	int err;
 
 	if (arg->flags)
 		return -EINVAL;
-	grant = usrcache_grant_get(&arg->token, USRCACHE_GRANT_MAP);
+	/* No gated grant has this right, so the terms are the grant's own. */
+	grant = usrcache_grant_get(&arg->token, USRCACHE_GRANT_MAP, &terms);
 	if (IS_ERR(grant))
 		return PTR_ERR(grant);
 

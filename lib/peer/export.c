@@ -73,10 +73,35 @@ static int check_export(uintptr_t addr, size_t len, unsigned int rights)
 	return 0;
 }
 
+static int export_in_record(struct usrcache_peer *peer, const struct terms *terms,
+			    union token *token)
+{
+	struct record *record = record_alloc(peer);
+	int err;
+
+	if (!record)
+		return usrc_fail(-ENOMEM, "No memory for another export: revoke some.");
+	record->terms = *terms;
+	record->terms.token = (union token) {
+		.format = transport_of(peer)->format,
+		.slot = { record->slot, record->slot >> 8, record->slot >> 16 },
+	};
+	err = transport_of(peer)->export(peer, record);
+	if (err) {
+		memset(&record->terms, 0, sizeof(record->terms));
+		record_free(peer, record);
+		return err;
+	}
+	*token = record->terms.token;
+	store_release(&record->exported, true);
+	return 0;
+}
+
 int usrcache_peer_export(struct usrcache_peer *peer, void *addr, size_t len, unsigned int rights,
 			 struct usrcache_token *token)
 {
-	struct record *record;
+	struct terms terms = { .addr = (uintptr_t)addr, .len = len };
+	union token made;
 	int err;
 
 	if (!peer || !token)
@@ -91,31 +116,26 @@ int usrcache_peer_export(struct usrcache_peer *peer, void *addr, size_t len, uns
 		return 0;
 	}
 
-	record = record_alloc(peer);
-	if (!record)
-		return usrc_fail(-ENOMEM, "No memory for another export: revoke some.");
-	record->terms = (struct terms) {
-		.token.format = transport_of(peer)->format,
-		.token.slot = { record->slot, record->slot >> 8, record->slot >> 16 },
-		.addr = (uintptr_t)addr,
-		.len = len,
-		.rights = rights,
-	};
-	err = transport_of(peer)->export(peer, record);
-	if (err) {
-		memset(&record->terms, 0, sizeof(record->terms));
-		record_free(peer, record);
-		return err;
-	}
-	*token = record->terms.token.public;
-	store_release(&record->exported, true);
-	return 0;
+	terms.rights = rights;
+	err = NOT_GATED;
+	if (transport_of(peer) == &usrc_kernel_transport && !(rights & ~COPY_RIGHTS))
+		err = usrc_gated_export(peer, &terms, &made);
+	if (err == NOT_GATED)
+		err = export_in_record(peer, &terms, &made);
+	if (!err)
+		*token = made.public;
+	return err;
+}
+
+static uint32_t slot_of(const union token *token)
+{
+	return token->slot[0] | token->slot[1] << 8 | token->slot[2] << 16;
 }
 
 /* Only one caller gets it. */
 static struct record *record_claim(struct usrcache_peer *peer, const union token *token)
 {
-	uint32_t slot = token->slot[0] | token->slot[1] << 8 | token->slot[2] << 16;
+	uint32_t slot = slot_of(token);
 	struct record *record = NULL;
 
 	pthread_mutex_lock(&peer->lock);
@@ -134,10 +154,13 @@ int usrcache_peer_revoke(struct usrcache_peer *peer, const struct usrcache_token
 {
 	struct record *record;
 	union token ours;
-	int err = usrc_peer_token_in(peer, token, &ours);
+	int err = usrc_peer_token_in(peer, token, &ours), gate;
 
 	if (err || ours.format == TOKEN_EMPTY)
 		return err;
+	gate = slot_of(&ours) == GATED_SLOT ? usrc_gated_claim(peer, &ours) : -1;
+	if (gate >= 0)
+		return usrc_gated_revoke(peer, gate);
 	record = record_claim(peer, &ours);
 	if (!record && peer->original)
 		return usrc_fail(-ESTALE, "This peer has no export with that token: revoke each once, through the peer that made it.");
@@ -150,6 +173,7 @@ int usrcache_peer_revoke(struct usrcache_peer *peer, const struct usrcache_token
 
 void usrc_exports_destroy(struct usrcache_peer *peer)
 {
+	usrc_gated_destroy(peer);
 	for (uint32_t slot = 0; slot < peer->nr_records; slot++)
 		if (record_at(peer, slot)->exported)
 			transport_of(peer)->revoke(peer, record_at(peer, slot));

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The transport through the module: a cached watch, and a grant for each export. */
+/* The transport through the module: a cached watch, and a grant for each export without a gate. */
 #include "peer/peer.h"
 
 _Static_assert(SAME_VALUE(USRCACHE_PEER_READ, USRCACHE_GRANT_READ) &&
@@ -15,7 +15,7 @@ static inline int grant_call(struct usrcache_peer *peer, unsigned long command, 
 {
 	struct usrc_device *device = device_of(peer);
 
-	return device ? usrc_device_grant_call(device, command, arg) : -ENODEV;
+	return device ? usrc_device_call_by_id(device, command, arg) : -ENODEV;
 }
 
 static unsigned int kernel_rights(struct usrcache_peer *peer)
@@ -41,7 +41,7 @@ int usrc_kernel_open(struct usrcache_peer *peer, const struct usrcache_peer_attr
 	return usrc_fail(-ENODEV, "The module has peer access turned off: ask an admin to set its peer_access parameter.");
 }
 
-static int explain_watch(int err, const struct terms *terms)
+int usrc_kernel_explain_watch(int err, const struct terms *terms)
 {
 	switch (err) {
 	case -EINVAL:
@@ -87,7 +87,7 @@ static int kernel_export(struct usrcache_peer *peer, struct record *record)
 		err = usrc_set_get(watches, (void *)(uintptr_t)terms->addr, terms->len,
 				   terms->rights & USRCACHE_PEER_WRITE, &record->watch, &id);
 		if (err)
-			return explain_watch(err, terms);
+			return usrc_kernel_explain_watch(err, terms);
 		grant.id = id;
 		err = grant_call(peer, USRCACHE_IOC_GRANT, &grant);
 		if (!err) {
@@ -98,7 +98,7 @@ static int kernel_export(struct usrcache_peer *peer, struct record *record)
 	}
 	if (err == -EOPNOTSUPP)
 		return usrc_peer_explain(err);
-	return explain_watch(err == -ESTALE ? -EAGAIN : err, terms);
+	return usrc_kernel_explain_watch(err == -ESTALE ? -EAGAIN : err, terms);
 }
 
 static int kernel_revoke(struct usrcache_peer *peer, struct record *record)

@@ -57,6 +57,24 @@ struct record {
 
 #define RECORD_CHUNKS 16
 
+/* What a token has for its slot if it is through a gate. No record gets that far. */
+#define GATED_SLOT 0xffffff
+
+/* Not an errno: the export needs an ordinary grant. */
+#define NOT_GATED 1
+
+/* An export through a gate. It belongs to the thread that has taken the gate. */
+struct gated_export {
+	/* These are atomic, since any thread may come to revoke it. */
+	uint64_t key;		/* zero unless it is exported, and not yet claimed */
+	uint64_t secret;
+	uint32_t context, grant;
+
+	struct usrc_set_entry *watch;
+	size_t nr_keys;
+	uint64_t keys[59];	/* random, for later exports; with these it is 512 bytes */
+};
+
 /* A forked child finds this zero, and the records unmapped. */
 struct usrcache_peer {
 	struct usrc_device *device;	/* the set's, once we have asked for it; atomic */
@@ -73,6 +91,8 @@ struct usrcache_peer {
 	struct list idle;
 	size_t nr_idle;
 	void *shares;
+
+	struct gated_export gated[USRCACHE_GATES] __aligned(CACHE_LINE);
 };
 
 struct transport {
@@ -136,6 +156,16 @@ int usrc_peer_token_in(const struct usrcache_peer *peer, const struct usrcache_t
 		       union token *copy);
 
 int usrc_kernel_open(struct usrcache_peer *peer, const struct usrcache_peer_attr *attr);
+
+/* Sets the message for an error from usrc_set_get(), and returns what the caller is told. */
+int usrc_kernel_explain_watch(int err, const struct terms *terms);
+
+/* Returns 0, NOT_GATED, or an error with its message. It ignores the token in @terms. */
+int usrc_gated_export(struct usrcache_peer *peer, const struct terms *terms, union token *token);
+/* Returns the number of a token's gate, or -1. Only one caller gets it, and must revoke it. */
+int usrc_gated_claim(struct usrcache_peer *peer, const union token *token);
+int usrc_gated_revoke(struct usrcache_peer *peer, unsigned int number);
+void usrc_gated_destroy(struct usrcache_peer *peer);
 
 void usrc_exports_destroy(struct usrcache_peer *peer);
 void usrc_shares_destroy(struct usrcache_peer *peer);

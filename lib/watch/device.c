@@ -77,7 +77,7 @@ int usrc_device_open(struct usrc_device *device)
 {
 	int err;
 
-	device->lost = false;
+	*device = (struct usrc_device) {};
 	device->fd = (int)syscall(SYS_openat, AT_FDCWD, USRCACHE_DEVICE,
 				  O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	if (device->fd < 0)
@@ -99,6 +99,7 @@ void usrc_device_close(struct usrc_device *device)
 	if (has_our_mark(device))
 		syscall(SYS_close, device->fd);
 	(void)unhooked(munmap, (void *)device->page, usrc_page_size());
+	usrc_pages_free(device->gates, usrc_page_size());
 }
 
 int usrc_device_explain(int err)

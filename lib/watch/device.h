@@ -22,6 +22,11 @@ struct usrc_device {
 	int fd;
 	bool lost;
 	const struct usrcache_page *page;	/* not mapped in a forked child */
+
+	/* These are atomic, and belong to gate.h. */
+	struct usrcache_gate *gates;		/* NULL until they are mapped */
+	uint64_t gates_taken;			/* a bit for each */
+	bool lacks_gates;			/* the module is older */
 };
 
 #pragma GCC visibility push(hidden)
@@ -43,12 +48,12 @@ int usrc_device_call(struct usrc_device *device, unsigned long command, void *ar
 int usrc_device_read(struct usrc_device *device, struct usrcache_death *deaths, int max);
 
 /*
- * Makes an ioctl that names a watch's id or a grant's token: GRANT, REVOKE or COPY. A second
- * system call would add a fifth to a small message, so these check the descriptor only
- * after a failure. Any other kind of file refuses them. Another open of the device makes
- * the same copy, knows no such token, and grants only the same pages, if any.
+ * Makes an ioctl that names a watch's id or a grant's token, such as UNWATCH, GRANT or COPY.
+ * A second system call would add a fifth to a small message, so these check the descriptor
+ * only after a failure. Any other kind of file refuses them. Another open of the device
+ * makes the same copy, and knows no such watch or token.
  */
-static inline int usrc_device_grant_call(struct usrc_device *device, unsigned long command, void *arg)
+static inline int usrc_device_call_by_id(struct usrc_device *device, unsigned long command, void *arg)
 {
 	int err;
 

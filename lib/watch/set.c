@@ -339,6 +339,11 @@ void usrc_set_put(struct usrc_set *set, struct usrc_set_entry *entry)
 	set_unlock(set);
 }
 
+struct usrc_gated_grant *usrc_set_gated_grant(struct usrc_set_entry *entry)
+{
+	return &entry->gated;
+}
+
 bool usrc_set_is_alive(struct usrc_set *set, struct usrc_set_entry *entry)
 {
 	bool alive;

@@ -8,7 +8,7 @@
 #ifndef USRC_SET_H
 #define USRC_SET_H
 
-#include "watch/device.h"
+#include "watch/gate.h"
 #include "watch/settings.h"
 
 struct usrc_set;
@@ -42,6 +42,9 @@ __hidden struct usrc_device *usrc_set_device(struct usrc_set *set);
 int usrc_set_get(struct usrc_set *set, const void *addr, size_t len, bool write,
 		 struct usrc_set_entry **entry, uint64_t *id);
 void usrc_set_put(struct usrc_set *set, struct usrc_set_entry *entry);
+
+/* Where the holders of an entry keep its watch's gated grant. */
+__hidden struct usrc_gated_grant *usrc_set_gated_grant(struct usrc_set_entry *entry);
 
 /* Tells whether the pages of an entry that is held are still those that are mapped. */
 bool usrc_set_is_alive(struct usrc_set *set, struct usrc_set_entry *entry);

@@ -3,6 +3,7 @@
 #ifndef USRC_SET_TABLE_H
 #define USRC_SET_TABLE_H
 
+#include "watch/gate.h"
 #include "watch/watch.h"
 
 #define USRC_SET_CHUNKS 22
@@ -11,6 +12,7 @@
 struct usrc_set_entry {
 	struct usrc_watch_range range;
 	struct usrc_watch watch;
+	struct usrc_gated_grant gated;	/* its holders use this with no lock */
 	size_t holders;
 	bool alive;			/* its pages are known to be unchanged */
 	bool listed;			/* it is in the table, where gets find it */

@@ -44,7 +44,7 @@ void usrc_watch_remove(struct usrc_client *client, struct usrc_watch *watch)
 
 	/* It fails only if the watch is gone already: reported as dead, or lost with its open. */
 	if (watch->id)
-		usrc_device_call(&mailbox->channel->device, USRCACHE_IOC_UNWATCH, &arg);
+		usrc_device_call_by_id(&mailbox->channel->device, USRCACHE_IOC_UNWATCH, &arg);
 	watch->id = 0;
 }
 

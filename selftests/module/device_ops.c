@@ -173,6 +173,55 @@ static void keep_map(struct test_state *state, const void *arg)
 		must(!munmap(window, PAGE));
 }
 
+/* Moves the gates to a place of their own, where other threads may be using them already. */
+static void keep_map_gates(struct test_state *state, const void *arg)
+{
+	void *gates = (void *)(uintptr_t)((const struct usrcache_ioc_map_gates *)arg)->out_addr;
+
+	if (mremap(gates, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, STATE_GATES) == MAP_FAILED)
+		must(!munmap(gates, PAGE));
+}
+
+static void compose_grant_gated(struct test_state *state, struct dice *dice, void *arg)
+{
+	struct usrcache_ioc_grant_gated *grant = arg;
+
+	grant->id = recall(&state->watches, one_in(dice, 4) ? dice : NULL);
+	grant->tag = roll(dice, UINT64_MAX);
+}
+
+/*
+ * Opens a gate for it, on terms that are often impossible, over whatever that gate had. The
+ * kernel does the writing, since the gates may not be mapped.
+ */
+static void keep_grant_gated(struct test_state *state, const void *arg)
+{
+	struct usrcache_grant_token token = ((const struct usrcache_ioc_grant_gated *)arg)->out_token;
+	struct dice dice = { token.secret[0] };
+	struct usrcache_gate gate = {
+		.key = dice_bits(&dice),
+		.secret = token.secret[0],
+		.offset = one_in(&dice, 8) ? dice_bits(&dice) : roll(&dice, PAGE / 4),
+		.len = one_in(&dice, 8) ? dice_bits(&dice) : roll(&dice, 3 * PAGE),
+		.rights = one_in(&dice, 2) ? UINT32_MAX : dice_bits(&dice),
+		.copies = dice_bits(&dice),
+	};
+	size_t index = token.secret[0] % ARRAY_SIZE(state->tokens);
+	int ends[2];
+
+	must(!token.secret[1]);
+	token.secret[1] = gate.key;
+	state->tokens[index] = token;
+	remember(&state->grants, index);
+	if (pipe2(ends, O_CLOEXEC))
+		return;
+	if (write(ends[1], &gate, sizeof(gate)) > 0)
+		must(read(ends[0], STATE_GATES + gate.key % USRCACHE_GATES * sizeof(gate),
+			  sizeof(gate)) > 0 || errno == EFAULT);
+	close(ends[0]);
+	close(ends[1]);
+}
+
 static void compose_share(struct test_state *state, struct dice *dice, void *arg)
 {
 	struct usrcache_ioc_share *share = arg;
@@ -324,6 +373,13 @@ const struct op ops[] = {
 		IOCTL(MAP, map),
 		.stage = stage_grant, .compose = compose_map, .keep = keep_map,
 		.errors = { ESTALE, EACCES },
+	}, {
+		IOCTL(MAP_GATES, map_gates),
+		.keep = keep_map_gates,
+	}, {
+		IOCTL(GRANT_GATED, grant_gated),
+		.stage = stage_watch, .compose = compose_grant_gated, .keep = keep_grant_gated,
+		.errors = { ESTALE, EEXIST, EOPNOTSUPP },
 	}, {
 		IOCTL(SHARE, share),
 		.compose = compose_share, .keep = keep_share,

@@ -186,6 +186,9 @@ static void finish(struct round *round, struct player *players)
 	must(!pthread_join(players[THREADS].thread, NULL));
 	must(dev_drain(state->fd) >= 0);
 	must(!dev_info(state->fd, "watches") && !dev_info(state->fd, "pinned_bytes"));
+	/* A gate that was opened after its grant had ended counts until its owner closes it. */
+	if (!msync(STATE_GATES, PAGE, MS_ASYNC))
+		memset(STATE_GATES, 0, PAGE);
 	must(!dev_info(state->fd, "grants"));
 	must(!munmap(STATE_VIEW, STATE_MAX) && eventually(!dev_info(state->fd, "share_mapped_bytes")));
 }

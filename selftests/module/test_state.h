@@ -14,6 +14,8 @@
 #define STATE_MAX (4 * HUGE_PAGE)
 /* Where the process attaches its own memory. */
 #define STATE_VIEW (STATE_BASE + 4 * STATE_MAX)
+/* Where it maps its gates. */
+#define STATE_GATES (STATE_BASE + 6 * STATE_MAX)
 
 enum backing {
 	BACKING_ANON,

@@ -25,10 +25,12 @@
  *
  * A grant opens bytes within a watch to whoever shows its token through an open
  * of their own. It ends when it is revoked, or when its watch dies or is removed.
+ * A gated grant opens only what the owner says in a gate, which is memory that the
+ * owner writes. So it can open and close bytes again and again with no system call.
  *
  * A share opens a range of addresses, whatever is mapped there, and pins nothing.
  * Whoever has its id attaches it through an open of their own. The module has
- * shares from interface version 2 on.
+ * shares and gates from interface version 2 on.
  *
  * Every ioctl takes a struct that begins with its size. A struct may be longer
  * than the module's if the rest is zero. These errors are common to all calls:
@@ -56,10 +58,14 @@
  *           it keeps the value loaded, every unreported watch is alive.
  * @revocations: Takes a new value when a grant or a share that was mapped through
  *               this open ends.
+ * @gates_allowed: Zero until this open has gates, and while the admin has turned
+ *                 peer access off or set max_grants below 4096. Make ordinary
+ *                 grants then, so as to get their errors.
  */
 struct usrcache_page {
 	__aligned_u64 changes;
 	__aligned_u64 revocations;
+	__aligned_u64 gates_allowed;
 };
 
 /**
@@ -414,5 +420,84 @@ struct usrcache_ioc_detach {
 };
 
 #define USRCACHE_IOC_DETACH _IO(USRCACHE_IOC_TYPE, 10)
+
+/* How many gates an open has. */
+#define USRCACHE_GATES 64
+
+/**
+ * struct usrcache_gate - Opens part of a gated grant to one token; it never grows
+ * @key: Zero while the gate is closed. Otherwise a random number, whose remainder by
+ *       USRCACHE_GATES is the gate's own number.
+ * @secret: The first secret of the grant's token.
+ * @offset: Of the first byte, from the start of the watch.
+ * @len: How many bytes. Unless all are within the watch, the gate counts as closed.
+ * @rights: USRCACHE_GRANT_READ, USRCACHE_GRANT_WRITE or both. Only those that the
+ *          grant has count.
+ * @copies: How many peers may be copying through it. Only the module writes this.
+ * @__reserved: Must be left zero.
+ *
+ * To open a gate, fill it in, and store the key last, with release ordering. Peers use
+ * the grant's token with the key as its second secret.
+ *
+ * To close it, store zero as the key, execute a full memory barrier, and wait until a
+ * load of @copies, with acquire ordering, gives zero. Then no copy is in flight, and
+ * none can start. The wait is as short as a revoke's. When the grant ends, the module
+ * closes the gates that are open for it.
+ */
+struct usrcache_gate {
+	__aligned_u64 key;
+	__aligned_u64 secret;
+	__aligned_u64 offset;
+	__aligned_u64 len;
+	__u32 rights;
+	__u32 copies;
+	__aligned_u64 __reserved[3];
+};
+
+/**
+ * struct usrcache_ioc_map_gates - ioctl(USRCACHE_IOC_MAP_GATES)
+ * @size: sizeof(struct usrcache_ioc_map_gates)
+ * @flags: Must be zero.
+ * @out_addr: Where a writable page is now mapped, which begins with this open's
+ *            USRCACHE_GATES gates. They start closed.
+ *
+ * Every call maps the same page, and munmap() removes the mapping. It does not keep
+ * the open alive, and a forked child does not inherit it. Other errors are those of
+ * mmap().
+ */
+struct usrcache_ioc_map_gates {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 out_addr;
+};
+
+#define USRCACHE_IOC_MAP_GATES _IO(USRCACHE_IOC_TYPE, 11)
+
+/**
+ * struct usrcache_ioc_grant_gated - ioctl(USRCACHE_IOC_GRANT_GATED)
+ * @size: sizeof(struct usrcache_ioc_grant_gated)
+ * @flags: Must be zero.
+ * @id: The watch.
+ * @tag: For the token.
+ * @out_token: The token, whose second secret is zero. As it is, it serves only to
+ *             revoke the grant.
+ *
+ * Makes a grant on the whole watch, which peers can use only through this open's gates.
+ * It has USRCACHE_GRANT_READ, and USRCACHE_GRANT_WRITE if the watch allows that, for
+ * the caller's present effective uid. It does not count against max_grants.
+ *
+ *  - ESTALE: There is no such watch, or it is dead.
+ *  - EEXIST: The watch has a gated grant already.
+ *  - EOPNOTSUPP: The admin has turned peer access off.
+ */
+struct usrcache_ioc_grant_gated {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 id;
+	__aligned_u64 tag;
+	struct usrcache_grant_token out_token;
+};
+
+#define USRCACHE_IOC_GRANT_GATED _IO(USRCACHE_IOC_TYPE, 12)
 
 #endif

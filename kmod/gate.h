@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef USRCACHE_GATE_H
+#define USRCACHE_GATE_H
+
+#include <linux/atomic.h>
+#include <linux/fs.h>
+#include <linux/usrcache.h>
+
+/**
+ * struct usrcache_gates - The gates of one open
+ * @gate: The page of them, or NULL until it is needed. The open's mutex guards the pointer.
+ *        The owner can write to the page at any time, so nothing in it is trusted.
+ * @status: The open's own page, which tells the owner whether to use them.
+ * @index: Their place in the table of all opens that have gates.
+ */
+struct usrcache_gates {
+	struct usrcache_gate *gate;
+	struct usrcache_page *status;
+	u32 index;
+};
+
+/**
+ * struct usrcache_terms - What a token allows
+ * @offset: Of its first byte, from the start of the watch.
+ * @len: How many bytes.
+ * @rights: A combination of &enum usrcache_grant_rights.
+ * @gate: The gate that these were read from, or NULL if they are the grant's own.
+ * @key: The gate's key at that time.
+ */
+struct usrcache_terms {
+	u64 offset;
+	u64 len;
+	u32 rights;
+	struct usrcache_gate *gate;
+	u64 key;
+};
+
+void usrcache_gates_exit(void);
+
+int usrcache_gates_prepare(struct usrcache_gates *gates, struct usrcache_page *status);
+void usrcache_gates_destroy(struct usrcache_gates *gates);
+struct file *usrcache_gates_file(const struct usrcache_gates *gates);
+
+void usrcache_gates_allow(bool allowed);
+void usrcache_gates_close(struct usrcache_gate *gates, u64 secret);
+unsigned int usrcache_gates_count(const struct usrcache_gates *gates);
+s64 usrcache_gates_count_all(void);
+
+/* Tells whether the owner has not closed the gate, if there is one, since @terms were read. */
+static inline bool usrcache_gate_is_open(const struct usrcache_terms *terms)
+{
+	return !terms->gate || READ_ONCE(terms->gate->key) == terms->key;
+}
+
+/* Reads the gate that a token names, once. Returns false unless it is open for that token. */
+static inline bool usrcache_gate_read(struct usrcache_gate *gates,
+				      const struct usrcache_grant_token *token,
+				      struct usrcache_terms *terms)
+{
+	struct usrcache_gate *gate = &gates[token->secret[1] % USRCACHE_GATES];
+	u64 secret;
+
+	terms->gate = gate;
+	terms->key = token->secret[1];
+	if (!terms->key || !usrcache_gate_is_open(terms))
+		return false;
+	/* Pairs with the owner's release of the key, after it has written the rest. */
+	smp_rmb();
+	secret = READ_ONCE(gate->secret);
+	terms->offset = READ_ONCE(gate->offset);
+	terms->len = READ_ONCE(gate->len);
+	terms->rights = READ_ONCE(gate->rights);
+	/*
+	 * Pairs with the owner's barrier after it clears the key: if any of those belongs to
+	 * the gate's next use, the key has changed.
+	 */
+	smp_rmb();
+	return secret == token->secret[0] && usrcache_gate_is_open(terms);
+}
+
+/*
+ * These two surround a copy, and the caller must not sleep between them: the owner spins.
+ * It may copy only if the first returns true, but must call the second in any case.
+ */
+static inline bool usrcache_gate_enter(const struct usrcache_terms *terms)
+{
+	if (!terms->gate)
+		return true;
+	atomic_inc((atomic_t *)&terms->gate->copies);
+	/* Pairs with the owner's barrier: either it sees this copy, or we see the gate closed. */
+	smp_mb__after_atomic();
+	return usrcache_gate_is_open(terms);
+}
+
+static inline void usrcache_gate_leave(const struct usrcache_terms *terms)
+{
+	if (!terms->gate)
+		return;
+	/* Pairs with the owner's acquire of the count: the copy is over before it goes on. */
+	smp_mb__before_atomic();
+	atomic_dec((atomic_t *)&terms->gate->copies);
+}
+
+#endif
