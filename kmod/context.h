@@ -14,6 +14,8 @@
 #include "space.h"
 #include "stats.h"
 
+struct usrcache_watch;
+
 /**
  * struct usrcache_context - One open of the device, which owns its watches, grants and shares
  * @space: The address space that opened it, which is called its owner.
@@ -26,7 +28,8 @@
  * @number: What tokens find it by, under RCU.
  * @rcu: Delays its freeing for them.
  * @mutex: Held to publish, compare, unpin or unlink a watch, a grant or a share.
- * @watches: Its watches, by the low half of their id.
+ * @watches: Its watches, published or not, by the low half of their id.
+ * @spare_watch: NULL, or an unused struct that is still in that table. It is exchanged atomically.
  * @grants: Its grants. Peers read it under RCU.
  * @gates: What narrows its gated grants.
  * @shares: Its shares.
@@ -52,6 +55,7 @@ struct usrcache_context {
 
 	struct mutex mutex;	/* see above */
 	struct xarray watches;
+	struct usrcache_watch *spare_watch;
 	struct xarray grants;
 	struct usrcache_gates gates;
 	struct list_head shares;

@@ -5,6 +5,10 @@
  * A watch is charged before anything is allocated in proportion to it, is in the
  * notifier's tree before it pins, and is published last. Teardown cannot fail and
  * needs no memory.
+ *
+ * A watch's struct is in its open's table for as long as it is allocated, and the low
+ * half of its id is its index there. A full cache ends one watch for each that it makes,
+ * so the open keeps one struct spare, which saves both the allocation and the index.
  */
 #include <linux/mm.h>
 #include <linux/sched/signal.h>
@@ -36,6 +40,38 @@ void usrcache_watch_exit(void)
 	kmem_cache_destroy(watch_cache);
 }
 
+/* Returns a struct that is zero but for its index, or NULL. */
+static struct usrcache_watch *watch_alloc(struct usrcache_context *ctx)
+{
+	struct usrcache_watch *watch = xchg(&ctx->spare_watch, NULL);
+	u32 index;
+
+	if (watch) {
+		index = lower_32_bits(watch->id);
+		memset(watch, 0, sizeof(*watch));
+	} else {
+		watch = kmem_cache_zalloc(watch_cache, GFP_KERNEL);
+		if (!watch)
+			return NULL;
+		if (xa_alloc(&ctx->watches, &index, watch, xa_limit_32b, GFP_KERNEL_ACCOUNT)) {
+			kmem_cache_free(watch_cache, watch);
+			return NULL;
+		}
+	}
+	watch->id = index;
+	return watch;
+}
+
+/* Makes @watch the open's spare, and frees the one that was. Either may be NULL. */
+static void replace_spare(struct usrcache_context *ctx, struct usrcache_watch *watch)
+{
+	watch = xchg(&ctx->spare_watch, watch);
+	if (!watch)
+		return;
+	xa_erase(&ctx->watches, lower_32_bits(watch->id));
+	kmem_cache_free(watch_cache, watch);
+}
+
 /* Unpins and uncharges the pages, unless that was done. Its grants must have ended. */
 static void watch_unpin(struct usrcache_watch *watch)
 {
@@ -56,7 +92,7 @@ static void watch_free(struct usrcache_watch *watch)
 	watch_unpin(watch);
 	usrcache_uncharge_watch(ctx->space, &watch->range);
 	usrcache_count(&ctx->counts, USRCACHE_WATCHES, -1);
-	kmem_cache_free(watch_cache, watch);
+	replace_spare(ctx, watch);
 }
 
 static struct usrcache_watch *watch_create(struct usrcache_context *ctx,
@@ -65,9 +101,14 @@ static struct usrcache_watch *watch_create(struct usrcache_context *ctx,
 	struct usrcache_watch *watch;
 	int err;
 
-	watch = kmem_cache_zalloc(watch_cache, GFP_KERNEL);
+	watch = watch_alloc(ctx);
 	if (!watch)
 		return ERR_PTR(-ENOMEM);
+	/*
+	 * Indexes are reused. A serial number in the id's upper half stops a stale id from
+	 * naming a newer watch, in this open or in another of the address space.
+	 */
+	watch->id |= (u64)(u32)atomic_inc_return(&ctx->space->serial) << 32;
 	watch->ctx = ctx;
 	watch->cookie = arg->cookie;
 	watch->pages.start = arg->addr;
@@ -101,7 +142,7 @@ err_uncharge:
 	usrcache_uncharge_pages(ctx->space, watch->pages.nr);
 	usrcache_uncharge_watch(ctx->space, &watch->range);
 err_free:
-	kmem_cache_free(watch_cache, watch);
+	replace_spare(ctx, watch);
 	return ERR_PTR(err);
 }
 
@@ -124,10 +165,10 @@ static int check_range(u64 addr, u64 len)
  */
 int usrcache_ioctl_watch(const struct usrcache_call *call)
 {
+	struct usrcache_ioc_watch __user *user = call->user;
+	const struct usrcache_ioc_watch *arg = call->arg;
 	struct usrcache_context *ctx = call->ctx;
-	struct usrcache_ioc_watch *arg = call->arg;
 	struct usrcache_watch *watch;
-	u32 index;
 	int err;
 
 	if (arg->flags & ~USRCACHE_WATCH_WRITE)
@@ -139,28 +180,14 @@ int usrcache_ioctl_watch(const struct usrcache_call *call)
 	watch = watch_create(ctx, arg);
 	if (IS_ERR(watch))
 		return PTR_ERR(watch);
-	err = xa_alloc(&ctx->watches, &index, NULL, xa_limit_32b, GFP_KERNEL_ACCOUNT);
-	if (err)
-		goto err_free;
-	/*
-	 * The xarray reuses indexes. A serial number in the id's upper half stops a stale
-	 * id from naming a newer watch, in this open or in another of the address space.
-	 */
-	watch->id = (u64)(u32)atomic_inc_return(&ctx->space->serial) << 32 | index;
-	arg->out_id = watch->id;
-	err = usrcache_respond(call) ?: mutex_lock_killable(&ctx->mutex);
-	if (err)
-		goto err_release;
-
+	err = put_user(watch->id, &user->out_id) ?: mutex_lock_killable(&ctx->mutex);
+	if (err) {
+		watch_free(watch);
+		return err;
+	}
 	usrcache_watch_publish(watch);
 	mutex_unlock(&ctx->mutex);
 	return 0;
-
-err_release:
-	xa_erase(&ctx->watches, index);
-err_free:
-	watch_free(watch);
-	return err;
 }
 
 /**
@@ -228,7 +255,8 @@ void usrcache_watch_destroy(struct usrcache_watch *watch)
 
 /**
  * usrcache_watch_destroy_all() - Free every watch of an open
- * @ctx: The open, whose mutex is held.
+ * @ctx: The open, whose mutex is held. It is closed or its owner has gone, so no ioctl
+ *       is making or ending a watch.
  */
 void usrcache_watch_destroy_all(struct usrcache_context *ctx)
 {
@@ -236,7 +264,9 @@ void usrcache_watch_destroy_all(struct usrcache_context *ctx)
 	unsigned long index;
 
 	xa_for_each(&ctx->watches, index, watch) {
-		usrcache_watch_destroy(watch);
+		if (watch->published)
+			usrcache_watch_destroy(watch);
 		cond_resched();
 	}
+	replace_spare(ctx, NULL);
 }

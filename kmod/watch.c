@@ -134,7 +134,7 @@ void usrcache_watch_invalidate(struct interval_tree_node *range,
 
 /**
  * usrcache_watch_publish() - Let a new watch be found, and report what has happened to it
- * @watch: The watch, whose slot in the context's table is reserved.
+ * @watch: The watch.
  *
  * Context: The context's mutex is held.
  */
@@ -144,8 +144,6 @@ void usrcache_watch_publish(struct usrcache_watch *watch)
 
 	lockdep_assert_held(&ctx->mutex);
 
-	/* The slot is reserved, so this cannot fail. */
-	xa_store(&ctx->watches, lower_32_bits(watch->id), watch, GFP_NOWAIT);
 	trace_usrcache_watch(watch);
 
 	spin_lock(&ctx->space->lock);
@@ -158,7 +156,7 @@ void usrcache_watch_publish(struct usrcache_watch *watch)
 }
 
 /**
- * usrcache_watch_unpublish() - Take a watch out of its context's table and lists
+ * usrcache_watch_unpublish() - Keep a watch from being found, and take it off its context's lists
  * @watch: The watch, which only the notifier can reach afterwards.
  *
  * Context: The context's mutex is held.
@@ -170,7 +168,6 @@ void usrcache_watch_unpublish(struct usrcache_watch *watch)
 	lockdep_assert_held(&ctx->mutex);
 
 	trace_usrcache_unwatch(watch);
-	xa_erase(&ctx->watches, lower_32_bits(watch->id));
 
 	spin_lock(&ctx->space->lock);
 	watch->published = false;
@@ -187,11 +184,17 @@ void usrcache_watch_unpublish(struct usrcache_watch *watch)
  */
 struct usrcache_watch *usrcache_watch_find(struct usrcache_context *ctx, u64 id)
 {
-	struct usrcache_watch *watch = xa_load(&ctx->watches, lower_32_bits(id));
+	struct usrcache_watch *watch;
 
 	lockdep_assert_held(&ctx->mutex);
 
-	return watch && watch->id == id ? watch : NULL;
+	/* The mutex keeps only published watches from being freed. The table's lock keeps all. */
+	xa_lock(&ctx->watches);
+	watch = xa_load(&ctx->watches, lower_32_bits(id));
+	if (watch && (!READ_ONCE(watch->published) || watch->id != id))
+		watch = NULL;
+	xa_unlock(&ctx->watches);
+	return watch;
 }
 
 /**

@@ -23,7 +23,8 @@
  * @resume_seq: If not 0, a comparison for the invalidations up to this number was cut short.
  * @resume_addr: It had found no difference below this address.
  * @cause: Why it died, or 0 while it lives.
- * @published: User space knows of it. Until then it is never queued.
+ * @published: User space knows of it. Until then it is never queued or found. It changes
+ *             only with the context's mutex held too.
  *
  * Once it is published, the context's mutex keeps it from being freed. Peers read
  * @invalidated_seq, @verified_seq and @cause with only their grant's lock.
