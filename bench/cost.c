@@ -220,6 +220,10 @@ int main(int argc, char **argv)
 		return 0;
 	}
 	printf("| Guest instructions | | Against | | Ratio |\n|---|--:|---|--:|--:|\n");
+	if (argc > 1 && !strcmp(argv[1], "miss")) {
+		misses();
+		return 0;
+	}
 	hits();
 	misses();
 	crowds();

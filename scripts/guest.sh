@@ -90,7 +90,7 @@ arm64_machine() {
 # those of "./run guest". The command runs in the current folder, read-only;
 # $RESULTS is writable. Never call it as a condition, where "set -e" is off.
 guest() {
-	local name=6.12 user=0 limit=900 share='' count='' numa=''
+	local name=6.12 user=0 limit=900 share='' count='' numa='' append=''
 	local kernel module initramfs machine arguments port programs console status
 
 	while :; do
@@ -98,6 +98,7 @@ guest() {
 		--kernel) name=${2:?--kernel needs a value}; shift ;;
 		--timeout) limit=${2:?--timeout needs a value}; shift ;;
 		--results) share=$(realpath "${2:?--results needs a value}"); shift ;;
+		--append) append=${2:?--append needs a value}; shift ;;
 		--user) user=1000 ;;
 		--count) count=1 ;;
 		--numa) numa=1 ;;
@@ -142,7 +143,7 @@ guest() {
 	timeout --foreground -k 5 "$limit" "${machine[@]}" \
 		-m 4G -nodefaults -nic none -display none -no-reboot \
 		-kernel "$kernel/vmlinuz" -initrd "$initramfs/initramfs" \
-		-append "$arguments loglevel=5 panic=-1 oops=panic" \
+		-append "$arguments loglevel=5 panic=-1 oops=panic $append" \
 		-chardev "file,id=console,path=${console//,/,,}" \
 		-virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
 		-virtfs "local,path=${share//,/,,},mount_tag=results,security_model=none" || true

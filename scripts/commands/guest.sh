@@ -6,6 +6,7 @@
 #:     --user         as an ordinary user
 #:     --results DIR  keep the guest's writable /results, and its console, here
 #:     --timeout S    give up after S seconds (900; 0 for never)
+#:     --append WORDS add these to the kernel's command line
 #:     --numa         two memory nodes
 #:     --count        one processor, whose clock advances 1 ns per instruction
 
