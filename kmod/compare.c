@@ -90,7 +90,7 @@ static enum usrcache_wait wait_for(const struct usrcache_watch *watch, bool is_o
 {
 	if (is_owner)
 		return USRCACHE_WAIT_KILLABLE;
-	return list_empty(&watch->grants) ? USRCACHE_WAIT_NEVER : USRCACHE_WAIT_BOUNDED;
+	return usrcache_watch_has_peers(watch) ? USRCACHE_WAIT_BOUNDED : USRCACHE_WAIT_NEVER;
 }
 
 /* Returns false if trying again later could decide more. The mm must have a user. */
@@ -138,7 +138,7 @@ void usrcache_compare_for_owner(struct usrcache_context *ctx)
  * @work: An open's work item.
  *
  * All users share the workers, so it waits for nothing whose length the owner controls.
- * A suspect that needs a page fault is left for read(), unless it has grants.
+ * A suspect that needs a page fault is left for read(), unless it has peers.
  */
 void usrcache_compare_work(struct work_struct *work)
 {

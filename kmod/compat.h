@@ -102,6 +102,12 @@ static inline bool can_map_charged_pages(void)
 #endif
 }
 
+/* There, whatever keeps such a page pays for it with so much padding, which can be charged. */
+static inline size_t mapped_page_padding(void)
+{
+	return can_map_charged_pages() ? 0 : PAGE_SIZE;
+}
+
 /* It allows an anonymous page only one writable mapping, on pain of a BUG(). */
 static inline bool page_table_check_is_on(void)
 {
@@ -309,7 +315,7 @@ static inline long compat_gup_remote(struct mm_struct *mm, unsigned long start, 
 #define iov_iter_ubuf(iter, direction, buf, len) \
 	iov_iter_init(iter, direction, &(struct iovec) { buf, len }, 1, len)
 
-/* The oldest of these kernels lack them. Their one user cannot sleep anyway. */
+/* The oldest of these kernels have no kmap_local_page(). copy_one() cannot sleep anyway. */
 #undef kunmap_local
 #define kmap_local_page kmap_atomic
 #define kunmap_local kunmap_atomic

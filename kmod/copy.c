@@ -114,7 +114,7 @@ static int copy_chunk(struct usrcache_grant *grant, const struct usrcache_terms 
 	if (!watch)
 		return -ESTALE;
 	if (suspect)
-		return usrcache_grant_confirm(grant);
+		return usrcache_grant_confirm(grant, terms);
 	return faulted ? fault_in(t) : 0;
 }
 
@@ -132,7 +132,7 @@ static int copy(struct usrcache_grant *grant, const struct usrcache_terms *terms
 	if (arg->offset > terms->len || arg->len > terms->len - arg->offset)
 		return -ERANGE;
 	if (!t.left)
-		return usrcache_grant_confirm(grant) ?: usrcache_gate_is_open(terms) ? 0 : -ESTALE;
+		return usrcache_grant_confirm(grant, terms);
 	if (!access_ok(t.buf, t.left))
 		return -EFAULT;
 	/* User space chose both addresses, so do not speculate past their checks. */

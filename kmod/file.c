@@ -52,8 +52,8 @@ int usrcache_open(struct inode *inode, struct file *file)
 	if (!current->mm)
 		return -EPERM;
 
-	/* Where its pages cannot be charged to the cgroup, this padding makes it two pages long. */
-	ctx = kzalloc(sizeof(*ctx) + (can_map_charged_pages() ? 0 : PAGE_SIZE), GFP_KERNEL_ACCOUNT);
+	/* Any padding rounds this up to two pages, which pays for its own and for its gates. */
+	ctx = kzalloc(sizeof(*ctx) + mapped_page_padding(), GFP_KERNEL_ACCOUNT);
 	if (!ctx)
 		return -ENOMEM;
 	ctx->page = (void *)get_zeroed_page(can_map_charged_pages() ? GFP_KERNEL_ACCOUNT : GFP_KERNEL);
@@ -146,7 +146,7 @@ int usrcache_mmap(struct file *file, struct vm_area_struct *vma)
 	if (vma->vm_flags & (VM_WRITE | VM_EXEC))
 		return -EACCES;
 
-	/* VM_IO keeps GUP out, and MADV_DOFORK from undoing VM_DONTCOPY. */
+	/* VM_IO keeps MADV_DOFORK from undoing VM_DONTCOPY. */
 	vm_flags_mod(vma, VM_IO | VM_DONTCOPY | VM_DONTEXPAND | VM_DONTDUMP,
 		     VM_MAYWRITE | VM_MAYEXEC);
 	vma->vm_ops = &page_ops;

@@ -10,6 +10,7 @@
 #include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/sched.h>
+#include <linux/slab.h>
 #include <linux/xarray.h>
 
 #include "compat.h"
@@ -18,7 +19,10 @@
 /* The gates of every open that has some. Its lock keeps them from being freed. */
 static DEFINE_XARRAY_ALLOC(all_gates);
 
-/* Written before the table is walked, and read under its lock. */
+/*
+ * A writer goes on to walk the table. An open joins the table before it reads this under the
+ * table's lock, so either the walk finds that open, or the open sees the new value.
+ */
 static bool gates_allowed = true;
 
 /**
@@ -50,7 +54,7 @@ int usrcache_gates_prepare(struct usrcache_gates *gates, struct usrcache_page *s
 
 	if (gates->gate)
 		return 0;
-	/* Where it cannot be charged, the padding of the open's own struct pays for it. */
+	/* Where it cannot be charged, padding in usrcache_open() and in each file pays for it. */
 	page = get_zeroed_page(can_map_charged_pages() ? GFP_KERNEL_ACCOUNT : GFP_KERNEL);
 	if (!page)
 		return -ENOMEM;
@@ -80,9 +84,16 @@ void usrcache_gates_destroy(struct usrcache_gates *gates)
 	put_page(virt_to_page(gates->gate));
 }
 
+/* What a mapping's file holds. */
+struct gates_file {
+	struct page *page;
+};
+
 static vm_fault_t gates_fault(struct vm_fault *vmf)
 {
-	vmf->page = vmf->vma->vm_file->private_data;
+	const struct gates_file *held = vmf->vma->vm_file->private_data;
+
+	vmf->page = held->page;
 	get_page(vmf->page);
 	return 0;
 }
@@ -96,7 +107,7 @@ static int gates_mmap(struct file *file, struct vm_area_struct *vma)
 {
 	if (vma->vm_pgoff || vma_pages(vma) != 1)
 		return -EINVAL;
-	/* VM_IO keeps GUP out, and MADV_DOFORK from undoing VM_DONTCOPY. */
+	/* VM_IO keeps MADV_DOFORK from undoing VM_DONTCOPY. */
 	vm_flags_mod(vma, VM_IO | VM_DONTCOPY | VM_DONTEXPAND | VM_DONTDUMP, VM_MAYEXEC);
 	vma->vm_ops = &gates_vm_ops;
 	return 0;
@@ -104,7 +115,10 @@ static int gates_mmap(struct file *file, struct vm_area_struct *vma)
 
 static int gates_release(struct inode *inode, struct file *file)
 {
-	put_page(file->private_data);
+	struct gates_file *held = file->private_data;
+
+	put_page(held->page);
+	kfree(held);
 	return 0;
 }
 
@@ -125,11 +139,17 @@ static const struct file_operations gates_fops = {
  */
 struct file *usrcache_gates_file(const struct usrcache_gates *gates)
 {
-	struct page *page = virt_to_page(gates->gate);
-	struct file *file = anon_inode_getfile("[usrcache-gates]", &gates_fops, page, O_RDWR);
+	struct gates_file *held = kmalloc(sizeof(*held) + mapped_page_padding(), GFP_KERNEL_ACCOUNT);
+	struct file *file;
 
-	if (!IS_ERR(file))
-		get_page(page);
+	if (!held)
+		return ERR_PTR(-ENOMEM);
+	held->page = virt_to_page(gates->gate);
+	file = anon_inode_getfile("[usrcache-gates]", &gates_fops, held, O_RDWR);
+	if (IS_ERR(file))
+		kfree(held);
+	else
+		get_page(held->page);
 	return file;
 }
 
@@ -161,6 +181,23 @@ void usrcache_gates_allow(bool allowed)
 {
 	WRITE_ONCE(gates_allowed, allowed);
 	for_all_gates(update_status);
+}
+
+/**
+ * usrcache_gates_serve() - Tell whether any gate seems to be open for a gated grant
+ * @gates: The page of them.
+ * @secret: The grant's first secret.
+ *
+ * Return: Only a hint, since the owner may open or close one at any time.
+ */
+bool usrcache_gates_serve(const struct usrcache_gate *gates, u64 secret)
+{
+	const struct usrcache_gate *gate;
+
+	for (gate = gates; gate < gates + USRCACHE_GATES; gate++)
+		if (READ_ONCE(gate->key) && READ_ONCE(gate->secret) == secret)
+			return true;
+	return false;
 }
 
 /**

@@ -42,6 +42,7 @@ void usrcache_gates_destroy(struct usrcache_gates *gates);
 struct file *usrcache_gates_file(const struct usrcache_gates *gates);
 
 void usrcache_gates_allow(bool allowed);
+bool usrcache_gates_serve(const struct usrcache_gate *gates, u64 secret);
 void usrcache_gates_close(struct usrcache_gate *gates, u64 secret);
 unsigned int usrcache_gates_count(const struct usrcache_gates *gates);
 s64 usrcache_gates_count_all(void);
@@ -64,22 +65,22 @@ static inline bool usrcache_gate_read(struct usrcache_gate *gates,
 	terms->key = token->secret[1];
 	if (!terms->key || !usrcache_gate_is_open(terms))
 		return false;
-	/* Pairs with the owner's release of the key, after it has written the rest. */
+	/* Pairs with the release in the library's usrc_gate_open(), which writes the key last. */
 	smp_rmb();
 	secret = READ_ONCE(gate->secret);
 	terms->offset = READ_ONCE(gate->offset);
 	terms->len = READ_ONCE(gate->len);
 	terms->rights = READ_ONCE(gate->rights);
 	/*
-	 * Pairs with the owner's barrier after it clears the key: if any of those belongs to
-	 * the gate's next use, the key has changed.
+	 * Pairs with the barrier in the library's usrc_gate_close(): if any of those fields
+	 * belongs to the gate's next use, the key has changed.
 	 */
 	smp_rmb();
 	return secret == token->secret[0] && usrcache_gate_is_open(terms);
 }
 
 /*
- * These two surround a copy, and the caller must not sleep between them: the owner spins.
+ * These two surround a copy, and the caller must not sleep between them: the owner is waiting.
  * It may copy only if the first returns true, but must call the second in any case.
  */
 static inline bool usrcache_gate_enter(const struct usrcache_terms *terms)
@@ -87,7 +88,7 @@ static inline bool usrcache_gate_enter(const struct usrcache_terms *terms)
 	if (!terms->gate)
 		return true;
 	atomic_inc((atomic_t *)&terms->gate->copies);
-	/* Pairs with the owner's barrier: either it sees this copy, or we see the gate closed. */
+	/* Pairs with usrc_gate_close(): either that sees this copy, or we see the gate closed. */
 	smp_mb__after_atomic();
 	return usrcache_gate_is_open(terms);
 }
@@ -96,7 +97,7 @@ static inline void usrcache_gate_leave(const struct usrcache_terms *terms)
 {
 	if (!terms->gate)
 		return;
-	/* Pairs with the owner's acquire of the count: the copy is over before it goes on. */
+	/* Pairs with the acquire in usrc_gate_close(): the copy is over before that returns. */
 	smp_mb__before_atomic();
 	atomic_dec((atomic_t *)&terms->gate->copies);
 }

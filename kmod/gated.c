@@ -90,8 +90,9 @@ int usrcache_ioctl_grant_gated(const struct usrcache_call *call)
 
 	if (arg->flags)
 		return -EINVAL;
-	if (!usrcache_rights_offered())
-		return -EOPNOTSUPP;
+	err = usrcache_check_gates_offered();
+	if (err)
+		return err;
 	grant = usrcache_grant_alloc(ctx, USRCACHE_GRANT_READ, arg->tag);
 	if (!grant)
 		return -ENOMEM;

@@ -24,20 +24,29 @@
 #define FIRST_RETRY_NS (50 * NSEC_PER_USEC)
 #define LAST_RETRY_NS (10 * NSEC_PER_MSEC)
 
-/* Open gates are not charged, so a max_grants that they could noticeably exceed forbids them. */
+/* Gates are not counted against max_grants, so they are turned off when it is small. */
 #define MIN_GRANTS_FOR_GATES 4096
 
 static bool peer_access = true;
 
-static int update_gates(int err)
+/**
+ * usrcache_check_gates_offered() - Tell whether the admin allows gated grants at present
+ *
+ * Return: 0, -EOPNOTSUPP or -ENOSPC.
+ */
+int usrcache_check_gates_offered(void)
 {
-	usrcache_gates_allow(peer_access && usrcache_max_grants >= MIN_GRANTS_FOR_GATES);
-	return err;
+	if (!READ_ONCE(peer_access))
+		return -EOPNOTSUPP;
+	return READ_ONCE(usrcache_max_grants) < MIN_GRANTS_FOR_GATES ? -ENOSPC : 0;
 }
 
 static int set_max_grants(const char *value, const struct kernel_param *param)
 {
-	return update_gates(param_set_uint(value, param));
+	int err = param_set_uint(value, param);
+
+	usrcache_gates_allow(!usrcache_check_gates_offered());
+	return err;
 }
 
 static const struct kernel_param_ops max_grants_ops = {
@@ -50,7 +59,10 @@ MODULE_PARM_DESC(max_grants, "Grants and shares that one address space may have 
 
 static int set_peer_access(const char *value, const struct kernel_param *param)
 {
-	return update_gates(param_set_bool(value, param));
+	int err = param_set_bool(value, param);
+
+	usrcache_gates_allow(!usrcache_check_gates_offered());
+	return err;
 }
 
 static const struct kernel_param_ops peer_access_ops = {
@@ -160,7 +172,7 @@ void usrcache_grant_publish(struct usrcache_grant *grant, struct usrcache_watch 
 		list_add_tail(&grant->node, &watch->grants);
 	/* The slot is reserved, so this cannot fail. */
 	xa_store(&ctx->grants, grant->token.grant, grant, GFP_NOWAIT);
-	/* The worker may have left the comparison to read(), since the watch had no grant. */
+	/* The worker may have left the comparison to read(), since the watch had no peers. */
 	if (usrcache_watch_is_suspect(watch))
 		usrcache_run_worker_now(ctx);
 }
@@ -272,6 +284,22 @@ void usrcache_grants_end(struct usrcache_watch *watch)
 }
 
 /**
+ * usrcache_watch_has_peers() - Tell whether any token can reach a watch at present
+ * @watch: The watch. Its context's mutex is held.
+ *
+ * Return: True if it has an ordinary grant, or a gated one with an open gate.
+ */
+bool usrcache_watch_has_peers(const struct usrcache_watch *watch)
+{
+	const struct usrcache_grant *grant;
+
+	list_for_each_entry(grant, &watch->grants, node)
+		if (!grant->gates || usrcache_gates_serve(grant->gates, grant->token.secret[0]))
+			return true;
+	return false;
+}
+
+/**
  * usrcache_grants_wake() - Wake the peers that wait for a comparison of a watch
  * @watch: The watch. Its context's mutex is held.
  */
@@ -289,10 +317,11 @@ void usrcache_grants_wake(struct usrcache_watch *watch)
 
 /*
  * Finds a token's grant, under ctx->mutex or RCU. The time that it takes does not tell
- * how much of the secret was right. For a gated grant, the second secret is a gate's key.
+ * how much of the secret was right. A peer's token for a gated grant has a gate's key as
+ * its second secret, which read_terms() checks.
  */
 static __always_inline struct usrcache_grant *
-grant_find(struct usrcache_context *ctx, const struct usrcache_grant_token *token)
+grant_find(struct usrcache_context *ctx, const struct usrcache_grant_token *token, bool for_peer)
 {
 	struct usrcache_grant *grant = xa_load(&ctx->grants, token->grant);
 	u64 wrong;
@@ -301,7 +330,7 @@ grant_find(struct usrcache_context *ctx, const struct usrcache_grant_token *toke
 		return NULL;
 	wrong = (grant->token.secret[0] ^ token->secret[0]) | (grant->token.tag ^ token->tag) |
 		(grant->token.context ^ token->context);
-	if (!grant->gates)
+	if (!grant->gates || !for_peer)
 		wrong |= grant->token.secret[1] ^ token->secret[1];
 	OPTIMIZER_HIDE_VAR(wrong);
 	return wrong ? NULL : grant;
@@ -323,7 +352,7 @@ int usrcache_ioctl_revoke(const struct usrcache_call *call)
 		return -EINVAL;
 	if (mutex_lock_killable(&ctx->mutex))
 		return -EINTR;
-	grant = grant_find(ctx, &arg->token);
+	grant = grant_find(ctx, &arg->token, false);
 	if (grant)
 		grant_end(ctx, grant);
 	mutex_unlock(&ctx->mutex);
@@ -370,7 +399,7 @@ struct usrcache_grant *usrcache_grant_get(const struct usrcache_grant_token *tok
 
 	rcu_read_lock();
 	owner = usrcache_context_find(token->context);
-	grant = owner ? grant_find(owner, token) : NULL;
+	grant = owner ? grant_find(owner, token, true) : NULL;
 	if (grant && !refcount_inc_not_zero(&grant->ref))
 		grant = NULL;
 	rcu_read_unlock();
@@ -434,6 +463,7 @@ static void wait_for_verdict(struct usrcache_grant *grant, u64 seq, u64 ns)
 /**
  * usrcache_grant_confirm() - Make sure that the owner still maps a grant's pages
  * @grant: The grant, whose lock is not held.
+ * @terms: The caller's. If they have a gate, it must still be open.
  *
  * Only invalidations that began before the call are waited for, so that a storm of them
  * cannot starve a peer. The worker gives up if it would have to wait, so the peer asks
@@ -441,12 +471,13 @@ static void wait_for_verdict(struct usrcache_grant *grant, u64 seq, u64 ns)
  *
  * Return: 0, -ESTALE, or -EINTR if the caller is being killed.
  */
-int usrcache_grant_confirm(struct usrcache_grant *grant)
+int usrcache_grant_confirm(struct usrcache_grant *grant, const struct usrcache_terms *terms)
 {
 	u64 seq = request_comparison(grant), ns = FIRST_RETRY_NS;
 	int ret;
 
-	while ((ret = check_verified(grant, seq)) == -EAGAIN) {
+	/* Closing a gate wakes nobody, so a peer notices it when it next asks for the worker. */
+	while ((ret = check_verified(grant, seq)) == -EAGAIN && usrcache_gate_is_open(terms)) {
 		if (fatal_signal_pending(current))
 			return -EINTR;
 		if (ns > FIRST_RETRY_NS)
@@ -454,5 +485,5 @@ int usrcache_grant_confirm(struct usrcache_grant *grant)
 		wait_for_verdict(grant, seq, ns);
 		ns = min_t(u64, 2 * ns, LAST_RETRY_NS);
 	}
-	return ret;
+	return ret || !usrcache_gate_is_open(terms) ? -ESTALE : 0;
 }

@@ -55,6 +55,7 @@ static inline struct usrcache_watch *usrcache_grant_watch(const struct usrcache_
 }
 
 u32 usrcache_rights_offered(void);
+int usrcache_check_gates_offered(void);
 
 /* The owner's side. */
 struct usrcache_grant *usrcache_grant_alloc(struct usrcache_context *ctx, u32 rights, u64 tag);
@@ -63,13 +64,14 @@ void usrcache_grant_abandon(struct usrcache_context *ctx, struct usrcache_grant 
 /* The same, under ctx->mutex. */
 void usrcache_grant_publish(struct usrcache_grant *grant, struct usrcache_watch *watch);
 void usrcache_grants_end(struct usrcache_watch *watch);
+bool usrcache_watch_has_peers(const struct usrcache_watch *watch);
 void usrcache_grants_wake(struct usrcache_watch *watch);
 
 /* The peer's side. */
 struct usrcache_grant *usrcache_grant_get(const struct usrcache_grant_token *token, u32 right,
 					  struct usrcache_terms *terms);
 void usrcache_grant_put(struct usrcache_grant *grant);
-int usrcache_grant_confirm(struct usrcache_grant *grant);
+int usrcache_grant_confirm(struct usrcache_grant *grant, const struct usrcache_terms *terms);
 
 int usrcache_ioctl_grant(const struct usrcache_call *call);
 int usrcache_ioctl_revoke(const struct usrcache_call *call);

@@ -47,14 +47,18 @@ static void unpin(struct page **pinned, unsigned long nr, bool dirty)
 /*
  * Tells whether a driver decides what is mapped here. Some map ordinary pages: a GPU's managed
  * memory has them while it is on the host, and the driver moves the data whether or not they
- * are pinned. A private mapping of /dev/zero is a character device's too, but is anonymous.
+ * are pinned. A private mapping of /dev/zero has a device's file too, but is anonymous.
  */
 static bool belongs_to_driver(struct vm_area_struct *vma)
 {
+	umode_t mode;
+
 	if (vma->vm_flags & (VM_IO | VM_PFNMAP | VM_MIXEDMAP))
 		return true;
-	return vma->vm_file && S_ISCHR(file_inode(vma->vm_file)->i_mode) && !vma_is_anonymous(vma) &&
-	       !vma_is_dax(vma);
+	if (!vma->vm_file || vma_is_anonymous(vma) || vma_is_dax(vma))
+		return false;
+	mode = file_inode(vma->vm_file)->i_mode;
+	return !S_ISREG(mode) && !S_ISBLK(mode);
 }
 
 static int check_vma(struct vm_area_struct *vma, bool write)

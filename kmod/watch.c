@@ -188,7 +188,7 @@ struct usrcache_watch *usrcache_watch_find(struct usrcache_context *ctx, u64 id)
 
 	lockdep_assert_held(&ctx->mutex);
 
-	/* The mutex keeps only published watches from being freed. The table's lock keeps all. */
+	/* An unpublished struct is freed without the mutex, but only once it has left the table. */
 	xa_lock(&ctx->watches);
 	watch = xa_load(&ctx->watches, lower_32_bits(id));
 	if (watch && (!READ_ONCE(watch->published) || watch->id != id))

@@ -99,7 +99,8 @@ static struct file *window_create(struct usrcache_context *ctx, struct usrcache_
 
 	if (!atomic_add_unless(&windows->count, 1, MAX_WINDOWS))
 		return ERR_PTR(-EMLINK);
-	window = kmalloc(sizeof(*window), GFP_KERNEL_ACCOUNT);
+	/* It keeps the open's page, perhaps after the open has gone. */
+	window = kmalloc(sizeof(*window) + mapped_page_padding(), GFP_KERNEL_ACCOUNT);
 	file = window ? anon_inode_getfile("[usrcache]", &window_fops, window, flags) :
 			ERR_PTR(-ENOMEM);
 	if (IS_ERR(file)) {
@@ -163,7 +164,7 @@ int usrcache_ioctl_map(const struct usrcache_call *call)
 	err = PTR_ERR_OR_ZERO(file);
 	if (!err) {
 		/* The window is in the set by now, so the peer hears if the grant ends later. */
-		err = usrcache_grant_confirm(grant) ?: window_map(call, file, grant->len);
+		err = usrcache_grant_confirm(grant, &terms) ?: window_map(call, file, grant->len);
 		fput(file);
 	}
 	usrcache_grant_put(grant);

@@ -92,7 +92,10 @@ int usrc_gated_claim(struct usrcache_peer *peer, const union token *token)
 	unsigned int number = key % USRCACHE_GATES;
 	struct gated_export *export = &peer->gated[number];
 
-	/* If the rest is already a later export's, the key has changed, and the exchange fails. */
+	/*
+	 * The other fields may already belong to a later export. Then the key has changed
+	 * too, and the exchange below fails.
+	 */
 	if (!key || load_acquire(&export->key) != key || token->grant.tag != gated_head.grant.tag ||
 	    READ_ONCE(export->context) != token->grant.context ||
 	    READ_ONCE(export->grant) != token->grant.grant ||

@@ -1,6 +1,11 @@
 // SPDX-License-Identifier: MIT
+#include <time.h>
+
 #include "core/pages.h"
 #include "watch/gate.h"
+
+/* About as long as the longest copy takes: some tens of microseconds. */
+#define SPINS 200000
 
 bool usrc_gates_map(struct usrc_device *device)
 {
@@ -37,4 +42,17 @@ bool usrc_gated_grant_make(struct usrc_device *device, struct usrc_gated_grant *
 	grant->token = arg.out_token;
 	store_release(&grant->made, true);
 	return true;
+}
+
+/*
+ * The copy is running on another processor, and cannot sleep. But a real-time kernel may
+ * have preempted it for us, so after a while we get out of its way.
+ */
+void usrc_gate_wait(const struct usrcache_gate *gate)
+{
+	const struct timespec moment = { .tv_nsec = 20000 };
+
+	for (unsigned long spins = 0; load_acquire(&gate->copies); spins++)
+		if (spins >= SPINS)
+			syscall(SYS_nanosleep, &moment, NULL);
 }

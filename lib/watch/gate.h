@@ -6,7 +6,6 @@
 #ifndef USRC_GATE_H
 #define USRC_GATE_H
 
-#include <sched.h>
 #include <sys/types.h>
 
 #include "watch/device.h"
@@ -28,6 +27,9 @@ bool usrc_gates_map(struct usrc_device *device);
 /* Makes a watch's gated grant. Of several threads that try, only one succeeds. */
 bool usrc_gated_grant_make(struct usrc_device *device, struct usrc_gated_grant *grant, uint64_t id,
 			   uint64_t tag);
+
+/* Waits for the copies through a closed gate to end. */
+void usrc_gate_wait(const struct usrcache_gate *gate);
 
 #pragma GCC visibility pop
 
@@ -67,7 +69,7 @@ static inline void usrc_gate_open(struct usrc_device *device, const struct usrca
 	WRITE_ONCE(gate->offset, offset);
 	WRITE_ONCE(gate->len, len);
 	WRITE_ONCE(gate->rights, rights);
-	/* Pairs with the module's barrier after it reads the key. */
+	/* Pairs with the first barrier in the module's usrcache_gate_read(). */
 	store_release(&gate->key, token->secret[1]);
 }
 
@@ -77,11 +79,11 @@ static inline void usrc_gate_close(struct usrc_device *device, unsigned int numb
 	struct usrcache_gate *gate = READ_ONCE(device->gates) + number;
 
 	WRITE_ONCE(gate->key, 0);
-	/* Pairs with the module's, after it counts a copy: we see that, or it sees no key. */
+	/* Pairs with the module's usrcache_gate_enter(): we see its count, or it sees no key. */
 	__sync_synchronize();
-	/* A copy cannot sleep, and the acquire pairs with the barrier at its end. */
-	while (unlikely(load_acquire(&gate->copies)))
-		sched_yield();
+	/* Pairs with usrcache_gate_leave(): once the count is zero, every copy is over. */
+	if (unlikely(load_acquire(&gate->copies)))
+		usrc_gate_wait(gate);
 }
 
 #endif

@@ -32,7 +32,7 @@ TEST(a_drivers_pages_are_registered_but_never_cached)
 	struct adapter adapter;
 	char *buffer;
 
-	if (!pd || strncmp(ibv_get_device_name(pd->context->device), "rxe", 3))
+	if (!pd || strncmp(ibv_get_device_name(pd->context->device), "rxe", 3) != 0)
 		SKIP(return, "needs soft-RoCE");
 	must(ibv_create_cq(pd->context, 1, NULL, NULL, 0));
 	buffer = find_queue_buffer();

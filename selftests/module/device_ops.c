@@ -379,7 +379,7 @@ const struct op ops[] = {
 	}, {
 		IOCTL(GRANT_GATED, grant_gated),
 		.stage = stage_watch, .compose = compose_grant_gated, .keep = keep_grant_gated,
-		.errors = { ESTALE, EEXIST, EOPNOTSUPP },
+		.errors = { ESTALE, EEXIST, EOPNOTSUPP, ENOSPC },
 	}, {
 		IOCTL(SHARE, share),
 		.compose = compose_share, .keep = keep_share,

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Gates: what the module lets through one, and the library's exports that use them. */
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
@@ -126,6 +127,8 @@ TEST_F(gate, a_watch_has_one_gated_grant_and_its_end_closes_the_gates)
 	EXPECT_EQ(1, dev_info(self->fd, "grants"));
 	EXPECT_GE(read_number(SYSFS "grants"), 1);
 
+	EXPECT_EQ(-ESTALE, dev_call(self->fd, USRCACHE_IOC_REVOKE, &revoke));
+	revoke.token.secret[1] = 0;
 	EXPECT_EQ(0, dev_call(self->fd, USRCACHE_IOC_REVOKE, &revoke));
 	EXPECT_EQ(0, self->gate->key);
 	EXPECT_EQ(0, dev_info(self->fd, "grants"));
@@ -146,6 +149,52 @@ TEST_F(gate, the_mapping_keeps_no_pins_and_stays_out_of_a_child)
 	EXPECT_EQ(0, self->gate->key);
 	self->gate->key = KEY;
 	EXPECT_EQ(-ESTALE, copy(peer, &self->token, 0, 0, self->local, 1));
+}
+
+/* Nothing is asserted, so the parameter is sure to be put back. */
+TEST_F(gate, a_small_max_grants_turns_gates_off)
+{
+	const volatile struct usrcache_page *page = dev_map(self->fd);
+	struct usrcache_grant_token unused;
+	char was[24];
+	uint64_t id;
+
+	if (geteuid())
+		SKIP(return, "needs root");
+	must(!dev_watch(self->fd, self->owned, LEN, 0, &id));
+	snprintf(was, sizeof(was), "%ld", read_number(PARAMETERS "max_grants"));
+	write_text(PARAMETERS "max_grants", "4095");
+	EXPECT_EQ(0, page->gates_allowed);
+	EXPECT_EQ(-ENOSPC, grant_gated(self->fd, id, &unused));
+	write_text(PARAMETERS "max_grants", was);
+	EXPECT_NE(0, page->gates_allowed);
+	EXPECT_EQ(0, grant_gated(self->fd, id, &unused));
+}
+
+/* Only a page fault can tell whether such a page is still the same, and read() will take it. */
+TEST_F(gate, the_worker_takes_faults_only_while_a_gate_is_open)
+{
+	int file = memfd_create("gate", 0);
+	int pagemap = open("/proc/self/pagemap", O_RDONLY);
+	uint64_t entry;
+	char *page;
+
+	must(!ftruncate(file, (off_t)PAGE));
+	page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+	must(!dev_watch(self->fd, page, PAGE, 0, &self->id) &&
+	     !grant_gated(self->fd, self->id, &self->token));
+	must(!madvise(page, PAGE, MADV_DONTNEED));
+	usleep(200000);
+	must(pread(pagemap, &entry, 8, (off_t)((uintptr_t)page / PAGE * 8)) == 8);
+	/* The top bit says that the page is present. */
+	EXPECT_EQ(0, entry >> 63);
+
+	self->gate->key = 0;
+	self->gate->secret = self->token.secret[0];
+	self->gate->len = 1;
+	self->gate->key = KEY + USRCACHE_GATES;
+	self->token.secret[1] = self->gate->key;
+	EXPECT_EQ(0, COPY(0, 0, 1));
 }
 
 #define READ(token, len) usrcache_peer_read(self->peer, token, 0, self->local, len)

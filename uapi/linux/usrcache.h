@@ -59,8 +59,8 @@
  * @revocations: Takes a new value when a grant or a share that was mapped through
  *               this open ends.
  * @gates_allowed: Zero until this open has gates, and while the admin has turned
- *                 peer access off or set max_grants below 4096. Make ordinary
- *                 grants then, so as to get their errors.
+ *                 peer access off or made max_grants small. Make ordinary grants
+ *                 then, so as to get their errors.
  */
 struct usrcache_page {
 	__aligned_u64 changes;
@@ -427,17 +427,20 @@ struct usrcache_ioc_detach {
 /**
  * struct usrcache_gate - Opens part of a gated grant to one token; it never grows
  * @key: Zero while the gate is closed. Otherwise a random number, whose remainder by
- *       USRCACHE_GATES is the gate's own number.
+ *       USRCACHE_GATES is the gate's own number. Never use one twice: a copy that was
+ *       waiting for a page fault would go on, under the terms that it first read.
  * @secret: The first secret of the grant's token.
  * @offset: Of the first byte, from the start of the watch.
  * @len: How many bytes. Unless all are within the watch, the gate counts as closed.
  * @rights: USRCACHE_GRANT_READ, USRCACHE_GRANT_WRITE or both. Only those that the
  *          grant has count.
- * @copies: How many peers may be copying through it. Only the module writes this.
- * @__reserved: Must be left zero.
+ * @copies: How many peers may be copying through it. Never store to this, even while
+ *          the gate is closed: a late copy counts itself before it notices that.
+ * @__reserved: Ignored. A meaning for it would come with a flag for the grant.
  *
- * To open a gate, fill it in, and store the key last, with release ordering. Peers use
- * the grant's token with the key as its second secret.
+ * To open a gate, store @secret, @offset, @len and @rights, and then the key, with release
+ * ordering. Change nothing else until it is closed. Peers use the grant's token with the
+ * key as its second secret.
  *
  * To close it, store zero as the key, execute a full memory barrier, and wait until a
  * load of @copies, with acquire ordering, gives zero. Then no copy is in flight, and
@@ -479,8 +482,8 @@ struct usrcache_ioc_map_gates {
  * @flags: Must be zero.
  * @id: The watch.
  * @tag: For the token.
- * @out_token: The token, whose second secret is zero. As it is, it serves only to
- *             revoke the grant.
+ * @out_token: The token, whose second secret is zero. That is how USRCACHE_IOC_REVOKE
+ *             wants it. Peers need a gate's key there.
  *
  * Makes a grant on the whole watch, which peers can use only through this open's gates.
  * It has USRCACHE_GRANT_READ, and USRCACHE_GRANT_WRITE if the watch allows that, for
@@ -489,6 +492,7 @@ struct usrcache_ioc_map_gates {
  *  - ESTALE: There is no such watch, or it is dead.
  *  - EEXIST: The watch has a gated grant already.
  *  - EOPNOTSUPP: The admin has turned peer access off.
+ *  - ENOSPC: The admin has made max_grants too small for gates.
  */
 struct usrcache_ioc_grant_gated {
 	__u32 size;

@@ -155,8 +155,8 @@ int usrcache_peer_export(struct usrcache_peer *peer, void *addr, size_t len, uns
  * proportion to what peers have mapped.
  *
  * Return: 0, also if the pages were replaced; -ESTALE if @peer has no such export;
- * -EBADF if the program has closed the library's descriptor. The export has then ended
- * too, unless a forked child still has that descriptor.
+ * -EBADF once the library has noticed that the program closed its descriptor. The export
+ * has then ended too, unless a forked child still has that descriptor.
  */
 int usrcache_peer_revoke(struct usrcache_peer *peer, const struct usrcache_token *token);
 
