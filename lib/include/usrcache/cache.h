@@ -24,6 +24,7 @@ extern "C" {
  */
 
 struct usrcache;
+struct usrcache_provider;
 
 /* A jump through the PLT is a tenth of a hit, so callers skip it if they can. */
 #ifdef __has_attribute
@@ -85,6 +86,8 @@ enum usrcache_get_flags {
  * @access: &enum usrcache_access, and any bits of the device's own.
  * @flags: &enum usrcache_get_flags
  * @arg: Passed to the reg callback if this request has to register.
+ * @provider: Leave it NULL. For the reg callback, it is the cache's copy of the provider
+ *            whose memory the whole range is, or NULL. See <usrcache/memory.h>.
  */
 struct usrcache_request {
 	size_t size;
@@ -92,6 +95,7 @@ struct usrcache_request {
 	size_t len;
 	unsigned int access, flags;
 	void *arg;
+	const struct usrcache_provider *provider;
 };
 
 /**
@@ -145,10 +149,15 @@ enum usrcache_flags {
  * @monitor: &enum usrcache_monitor
  * @flags: &enum usrcache_flags
  * @max_entries: How many registrations to keep. SIZE_MAX, the default, is no limit.
- * @max_bytes: How many bytes to keep. SIZE_MAX is no limit. The default is a
- *             quarter of a memlock limit that binds the process, or half of the
+ * @max_bytes: How many bytes of host memory to keep. SIZE_MAX is no limit. The default
+ *             is a quarter of a memlock limit that binds the process, or half of the
  *             RAM in proportion to the CPUs that it may run on if that is less.
  * @private_access: Access bits that make a request %USRCACHE_GET_PRIVATE.
+ * @providers: Who answers for device memory, in the order in which to ask them. The
+ *             array and its structs are copied. See <usrcache/memory.h>.
+ * @nr_providers: How many there are, up to %USRCACHE_MAX_PROVIDERS.
+ * @max_device_bytes: How many bytes of device memory to keep. SIZE_MAX is no limit.
+ *                    The default is 4 GiB.
  *
  * The callbacks run with no lock of the cache held, perhaps at the same time,
  * and may allocate, free, unmap and call the cache.
@@ -163,6 +172,9 @@ struct usrcache_attr {
 	unsigned int flags;
 	size_t max_entries, max_bytes;
 	uint64_t private_access;
+	const struct usrcache_provider **providers;
+	size_t nr_providers;
+	size_t max_device_bytes;
 };
 
 /**
@@ -326,6 +338,18 @@ int usrcache_flush(struct usrcache *cache);
  * @max_entries: The limit in force.
  * @max_bytes: The limit in force.
  * @monitor: The &enum usrcache_monitor in force, never AUTO.
+ * @device_hits: The part of @hits that was in a provider's memory.
+ * @device_misses: The same of @misses.
+ * @device_registrations: The same of @registrations.
+ * @device_uncached: The same of @uncached.
+ * @device_evictions: The same of @evictions.
+ * @device_invalidations: The same of @invalidations: mostly, identities that had gone.
+ * @device_entries: The same of @entries.
+ * @device_bytes: The same of @bytes. The rest is what @max_bytes limits.
+ * @max_device_bytes: The limit in force, or 0 for a cache with no provider.
+ * @dmabuf_registrations: The part of @device_registrations that went through a dma-buf.
+ * @provider_failures: Queries that failed, other than with -ENOENT, or gave bounds that
+ *                     cannot be right, and failed calls of prepare.
  */
 struct usrcache_stats {
 	size_t size;
@@ -336,6 +360,10 @@ struct usrcache_stats {
 	uint64_t entries, bytes;
 	uint64_t max_entries, max_bytes;
 	uint64_t monitor;
+	uint64_t device_hits, device_misses, device_registrations;
+	uint64_t device_uncached, device_evictions, device_invalidations;
+	uint64_t device_entries, device_bytes, max_device_bytes;
+	uint64_t dmabuf_registrations, provider_failures;
 };
 
 /**
