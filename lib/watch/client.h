@@ -21,6 +21,7 @@ enum usrc_resource {
 	USRC_WATCHES,		/* the module's limits */
 	USRC_OVERLAP,		/* its limit on the watches over one address */
 	USRC_REGISTRATIONS,	/* a device's, among them the memlock limit */
+	USRC_DEVICE_MEMORY,	/* the same, of which only those of a provider's memory will help */
 };
 
 /* What a client is asked to give up. */

@@ -118,7 +118,7 @@ static size_t give_way(struct usrc_client *client, const struct usrc_demand *dem
 	size_t freed = 0;
 
 	/* A revocable set's own user decides which of its watches it wants least. */
-	if (demand->resource == USRC_REGISTRATIONS ||
+	if (demand->resource == USRC_REGISTRATIONS || demand->resource == USRC_DEVICE_MEMORY ||
 	    (demand->own && settings_of(set)->policy == USRC_SET_REVOCABLE))
 		return 0;
 	pthread_mutex_lock(&set->lock);
