@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Creating and destroying a cache. */
-#include "cache/cache.h"
+#include "cache/provider.h"
 #include "watch/fork.h"
 
 #define KNOWN_FLAGS (USRCACHE_DEFER_DEREG | USRCACHE_EAGER | USRCACHE_NO_MERGE | USRCACHE_NO_FORK | \
@@ -34,7 +34,7 @@ static int configure(struct cache_settings *settings, const struct usrcache_attr
 	struct usrcache_attr *attr = &settings->attr;
 	int err = usrc_copy_in(attr, sizeof(*attr), theirs,
 			       offsetofend(struct usrcache_attr, max_bytes), "usrcache_attr") ?:
-		  check_attr(attr);
+		  check_attr(attr) ?: usrc_providers_copy_in(settings);
 
 	if (err)
 		return err;
@@ -42,6 +42,7 @@ static int configure(struct cache_settings *settings, const struct usrcache_attr
 	driver->max_reg_len = driver->max_reg_len ?: SIZE_MAX;
 	settings->common.max_entries = attr->max_entries;
 	settings->common.max_bytes = attr->max_bytes;
+	settings->common.max_device_bytes = attr->max_device_bytes;
 	settings->common.monitor = attr->monitor;
 	return usrc_settings_complete(&settings->common, attr->name ?: "cache", driver->max_regs,
 				      driver->max_reg_len);
@@ -53,6 +54,7 @@ static void cache_free(struct usrcache *cache)
 	usrc_wakeup_close(&cache->wakeup);
 	usrc_client_leave(&cache->client);
 	usrc_index_free(&cache->index);
+	usrc_index_free(&cache->device_index);
 	usrc_refs_free(cache);
 	usrc_entries_free(cache);
 	usrc_fork_free(cache, sizeof(struct cache_settings), sizeof(*cache));
@@ -102,7 +104,7 @@ int usrcache_create(const struct usrcache_attr *attr, struct usrcache **cache)
 	return usrc_cache_create(attr, &(const struct usrc_driver) {}, cache);
 }
 
-static bool is_busy(const struct usrcache *cache, bool force)
+static bool is_busy(struct usrcache *cache, bool force)
 {
 	const struct cache_thread *thread;
 
@@ -116,7 +118,7 @@ static bool is_busy(const struct usrcache *cache, bool force)
 	for_each_cache_thread(thread, cache)
 		if (load_acquire(&thread->putting))
 			return true;
-	return cache->callers || (cache->fronts && !force);
+	return cache->callers || own_device_part(cache)->asking || (cache->fronts && !force);
 }
 
 /* Goes round until nothing is left, since a dereg callback may itself get and put. */

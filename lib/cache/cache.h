@@ -11,14 +11,21 @@
  * hidden, or we see the reference. A put pairs with the entry's slow_put in the same way.
  * A handle counts in records of its own, which front.h describes.
  *
+ * Entries are of two kinds. A host entry is good until its watch dies, and a device entry
+ * while its provider gives the same identity. Each kind has its own entries, index, tree and
+ * LRU list, so no way of finding a host entry can lead to a device entry.
+ *
  * Each file uses only those that come before it here:
  *
  *   index, tree	finding entries: with no lock, and by overlap
  *   front		the tables through which <usrcache/local.h> finds them
  *   entry, refs	their memory; who holds them
  *   lock		the mutex, and starting again in a forked child
- *   retire, dereg	how entries leave the cache, and then the device
+ *   retire		how entries leave the cache
+ *   provider, identity	asking about device memory; finding the entries whose memory has gone
+ *   dereg		how entries leave the device
  *   plan, miss		what to register; watching, registering and inserting it
+ *   device_miss		the same for device memory
  *   get, hit		the calls that get and put, with the lock and without
  *   local		the same through a handle, and opening and closing that
  *   control, stats	the other calls
@@ -28,6 +35,7 @@
 #define USRC_CACHE_H
 
 #include <pthread.h>
+#include <usrcache/memory.h>
 
 #include "cache/driver.h"
 #include "cache/front.h"
@@ -56,10 +64,30 @@ struct cache_thread {
 
 _Static_assert(sizeof(struct cache_thread) == USRC_THREAD_STRIDE, "see own_part()");
 
+/* The same for device entries. It passes to the next thread that has the number. */
+struct device_thread {
+	struct index_probe probe;	/* in the device index */
+	uint64_t hits;
+	unsigned int asking;		/* a hit is in a provider, so destroy must fail */
+	bool goes_first;		/* its last search ended at a device entry */
+} __aligned(2 * CACHE_LINE);
+
+_Static_assert(sizeof(struct device_thread) == USRC_THREAD_STRIDE, "see own_device_part()");
+
+/* The entries of host memory, or those of device memory. The cache's lock guards it. */
+struct kind {
+	struct entry *tree;		/* those whose memory is not known to have changed */
+	struct list free, lru;
+	size_t entries, bytes;		/* on the LRU list */
+	size_t nr_refused, refused_bytes;
+	size_t max_bytes;
+};
+
 /* What a forked child inherits. It lies just before the cache. */
 struct cache_settings {
 	struct usrc_settings common;
 	struct usrcache_attr attr;	/* for its callbacks and flags */
+	struct usrcache_provider providers[USRCACHE_MAX_PROVIDERS];
 	struct usrc_driver driver;
 	const struct usrc_client_ops *ops;
 
@@ -74,6 +102,7 @@ struct usrcache {
 	const uint64_t *changes;
 	uint64_t changes_handled;
 	struct index index;
+	struct index device_index;	/* only entries of one allocation are in it */
 
 	pthread_mutex_t lock __aligned(2 * CACHE_LINE);
 	bool started;
@@ -86,16 +115,17 @@ struct usrcache {
 	struct usrc_client client;
 	struct usrc_wakeup wakeup;
 
-	struct entry *tree;		/* those whose pages are known to be unchanged */
-	struct list free, lru, retiring, idle, refused;
-	size_t nr_refused, refused_bytes;
-	struct usrcache_stats stats;	/* its entries and bytes are those on the LRU list */
+	struct kind host, device;
+	struct list retiring, idle, refused;
+	struct usrcache_stats stats;	/* only its counts of events */
+	uint64_t provider_failures;	/* atomic */
 
 	struct front *fronts;		/* of the open handles */
 	uint64_t thread_exits;		/* usrc_thread_exits, when we last looked */
 	unsigned int nr_threads;
 	uint16_t thread_numbers[USRC_THREAD_NUMBERS];	/* of the threads that have refs */
 	struct cache_thread threads[USRC_THREAD_NUMBERS];
+	struct device_thread device_threads[USRC_THREAD_NUMBERS];
 };
 
 #define for_each_cache_thread(thread, cache)						\
@@ -122,6 +152,29 @@ static inline struct usrcache *cache_of(const struct usrc_client *client)
 	return container_of(client, struct usrcache, client);
 }
 
+static inline struct kind *kind_of(struct usrcache *cache, const struct entry *entry)
+{
+	return entry->provider ? &cache->device : &cache->host;
+}
+
+/* NULL for a span. A request within one allocation should not pay for checking them all. */
+static inline struct index *index_for(struct usrcache *cache, const struct entry *entry)
+{
+	if (!entry->provider)
+		return &cache->index;
+	return entry->identity.span ? NULL : &cache->device_index;
+}
+
+static inline size_t nr_refused(const struct usrcache *cache)
+{
+	return cache->host.nr_refused + cache->device.nr_refused;
+}
+
+static inline struct device_thread *own_device_part(struct usrcache *cache)
+{
+	return (struct device_thread *)((char *)cache->device_threads + usrc_self_offset);
+}
+
 static inline bool is_shortage(int err)
 {
 	return err == -ENOMEM || err == -ENOSPC || err == -EAGAIN;
@@ -139,9 +192,24 @@ static inline int request_copy_in(struct usrcache_request *ours,
 		*ours = *theirs;
 		return 0;
 	}
+	/* A program that was built for release 1.0 should not get slower. */
+	if (theirs && theirs->size == offsetofend(struct usrcache_request, arg)) {
+		__builtin_memcpy(ours, theirs, offsetofend(struct usrcache_request, arg));
+		return 0;
+	}
 	return usrc_copy_in(ours, sizeof(*ours), theirs, offsetofend(struct usrcache_request, arg),
 			    "usrcache_request");
 }
+
+enum miss_of {
+	MISS_OF_GET,
+	MISS_OF_PIECE,
+	MISS_OF_HALF,		/* of a piece for which the device had no room */
+};
+
+/* Not errnos: why usrc_device_miss() has left a request to usrc_miss(). */
+#define HOST_MEMORY 2
+#define UNKNOWN_MEMORY 3	/* it is of several kinds, or a provider could not tell */
 
 #pragma GCC visibility push(hidden)
 
@@ -149,7 +217,7 @@ static inline int request_copy_in(struct usrcache_request *ours,
 
 /* entry.c */
 struct entry *usrc_entry_at(const struct usrcache *cache, uint32_t id);
-struct entry *usrc_entry_alloc(struct usrcache *cache);
+struct entry *usrc_entry_alloc(struct usrcache *cache, struct kind *kind);
 void usrc_entry_free(struct usrcache *cache, struct entry *entry);
 void usrc_entries_free(struct usrcache *cache);
 
@@ -174,23 +242,37 @@ void usrc_cache_step_in(struct usrcache *cache);
 /* retire.c */
 void usrc_untrack(struct usrcache *cache, struct entry *entry);
 void usrc_retire(struct usrcache *cache, struct entry *entry);
-void usrc_invalidate(struct usrcache *cache, uintptr_t start, uintptr_t end);
+void usrc_invalidate_entry(struct usrcache *cache, struct entry *entry);
+void usrc_invalidate(struct usrcache *cache, struct kind *kind, uintptr_t start, uintptr_t end);
 void usrc_cache_watch_died(struct usrc_client *client, uint64_t cookie);
 void usrc_cache_all_died(struct usrc_client *client, bool for_good);
 void usrc_move_watch(struct usrcache *cache, struct entry *entry);
-size_t usrc_evict_one(struct usrcache *cache, size_t patience);
-size_t usrc_evict(struct usrcache *cache, size_t count, size_t bytes);
+/* For these two, a @kind of NULL means either. */
+size_t usrc_evict_one(struct usrcache *cache, struct kind *kind, size_t patience);
+size_t usrc_evict(struct usrcache *cache, struct kind *kind, size_t count, size_t bytes);
+
+/* identity.c: these drop it. */
+bool usrc_identity_check(struct usrcache *cache, struct entry *entry);
+bool usrc_identity_sweep_range(struct usrcache *cache, uintptr_t start, uintptr_t end,
+			       unsigned int number, uint64_t id);
+bool usrc_identity_sweep(struct usrcache *cache);
 
 /* dereg.c */
 void usrc_set_idle(struct usrcache *cache, struct entry *entry);
+void usrc_settle(struct usrcache *cache, struct entry *entry, bool evict);
 size_t usrc_deregister(struct usrcache *cache, size_t most);		/* drops it */
 size_t usrc_retry_refused(struct usrcache *cache, size_t most);		/* drops it */
 /* Called without it. */
 size_t usrc_cache_give_way(struct usrc_client *client, const struct usrc_demand *demand);
 
-/* miss.c: drops it. */
+/*
+ * miss.c and device_miss.c: these drop it. The second may shorten a piece, and after an error
+ * leaves the provider in the request.
+ */
 int usrc_miss(struct usrcache *cache, const struct usrcache_request *request, bool may_widen,
-	      struct entry **entry);
+	      bool may_cache, struct entry **entry);
+int usrc_device_miss(struct usrcache *cache, struct usrcache_request *request, enum miss_of of,
+		     struct entry **entry);
 
 /* local.c */
 void usrc_locals_abandon(struct usrcache *cache);

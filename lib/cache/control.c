@@ -17,7 +17,8 @@ int usrcache_invalidate(struct usrcache *cache, const void *addr, size_t len)
 	/* Not usrc_cache_lock(): in a child that has not started it, the cache is empty. */
 	pthread_mutex_lock(&cache->lock);
 	if (cache->started) {
-		usrc_invalidate(cache, start, start + len);
+		usrc_invalidate(cache, &cache->host, start, start + len);
+		usrc_invalidate(cache, &cache->device, start, start + len);
 		usrc_cache_unlock(cache);
 	} else {
 		pthread_mutex_unlock(&cache->lock);
@@ -27,7 +28,7 @@ int usrcache_invalidate(struct usrcache *cache, const void *addr, size_t len)
 
 int usrcache_check(struct usrcache *cache, const struct usrcache_reg *reg)
 {
-	const struct entry *entry;
+	struct entry *entry;
 	bool good;
 
 	if (!cache || !reg)
@@ -35,7 +36,8 @@ int usrcache_check(struct usrcache *cache, const struct usrcache_reg *reg)
 	entry = entry_of(reg);
 	usrc_cache_lock(cache);
 	usrc_watch_collect(&cache->client);
-	good = entry->id >= cache->first_id && entry->tracked;
+	good = entry->id >= cache->first_id &&
+	       (entry->provider ? usrc_identity_check(cache, entry) : entry->tracked);
 	usrc_cache_unlock(cache);
 	if (good)
 		return 0;
@@ -49,8 +51,9 @@ int usrcache_evict(struct usrcache *cache, size_t count, size_t *evicted)
 	if (!cache)
 		return fail_null("cache");
 	usrc_cache_lock(cache);
+	usrc_identity_sweep(cache);
 	usrc_watch_collect(&cache->client);
-	count = usrc_evict(cache, count, SIZE_MAX);
+	count = usrc_evict(cache, NULL, count, SIZE_MAX);
 	usrc_retry_refused(cache, SIZE_MAX);
 	usrc_deregister(cache, SIZE_MAX);
 	usrc_cache_unlock(cache);
@@ -64,15 +67,22 @@ int usrcache_progress(struct usrcache *cache)
 	return usrcache_evict(cache, 0, NULL);
 }
 
+static void evict_all(struct usrcache *cache, struct kind *kind)
+{
+	cache->stats.evictions += kind->entries;
+	while (!list_empty(&kind->lru))
+		usrc_retire(cache, entry_first(&kind->lru));
+}
+
 int usrcache_flush(struct usrcache *cache)
 {
 	if (!cache)
 		return fail_null("cache");
 	usrc_cache_lock(cache);
 	usrc_watch_collect(&cache->client);
-	cache->stats.evictions += cache->stats.entries;
-	while (!list_empty(&cache->lru))
-		usrc_retire(cache, entry_first(&cache->lru));
+	cache->stats.device_evictions += cache->device.entries;
+	evict_all(cache, &cache->host);
+	evict_all(cache, &cache->device);
 	usrc_retry_refused(cache, SIZE_MAX);
 	usrc_deregister(cache, SIZE_MAX);
 	usrc_cache_unlock(cache);
@@ -101,7 +111,7 @@ static int unshare_device(struct usrcache *cache)
 		for (uint32_t id = 0; id < min_size(settings_of(cache)->next_id, FRONT_RECORDS); id++)
 			front_close_record(&front->records[id]);
 
-	tree_for_each(entry, cache->tree, 0, UINTPTR_MAX)
+	tree_for_each(entry, cache->host.tree, 0, UINTPTR_MAX)
 		usrc_move_watch(cache, entry);
 	return 0;
 }

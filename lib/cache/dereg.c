@@ -10,6 +10,17 @@ void usrc_set_idle(struct usrcache *cache, struct entry *entry)
 	entry->state = ENTRY_IDLE;
 }
 
+/* Retires an entry or queues it, as its last put should. It does nothing to one that is held. */
+void usrc_settle(struct usrcache *cache, struct entry *entry, bool evict)
+{
+	if (entry->id < cache->first_id || usrc_entry_is_held(cache, entry))
+		return;
+	if (entry->state == ENTRY_HELD)
+		usrc_set_idle(cache, entry);
+	else if (entry->state == ENTRY_LIVE && (evict || entry->eager))
+		usrc_retire(cache, entry);
+}
+
 /* Sorts the retiring entries into the held and the idle, with one barrier for all. */
 static void sort_retiring(struct usrcache *cache)
 {
@@ -43,7 +54,8 @@ static int call_dereg(struct usrcache *cache, struct entry *entry)
 			(settings->attr.ctx, entry->reg.handle);
 	usrc_log(&cache->client, err ? USRC_LOG_INFO : USRC_LOG_DEBUG, "dereg %p+%zu: %d",
 		 entry->reg.addr, entry->reg.len, err);
-	usrc_watch_remove(&cache->client, &entry->watch);
+	if (!entry->provider)
+		usrc_watch_remove(&cache->client, &entry->watch);
 	return err;
 }
 
@@ -90,17 +102,19 @@ static size_t deregister_some(struct usrcache *cache, struct list *list, size_t 
 	cache->stats.dereg_failures += failures;
 	while (!list_empty(&gone)) {
 		struct entry *entry = entry_first(&gone);
+		struct kind *kind = kind_of(cache, entry);
 
-		cache->nr_refused -= entry->refused;
-		cache->refused_bytes -= entry->refused ? entry->reg.len : 0;
+		kind->nr_refused -= entry->refused;
+		kind->refused_bytes -= entry->refused ? entry->reg.len : 0;
 		freed += entry->reg.len;
 		usrc_entry_free(cache, entry);
 	}
 	while (!list_empty(&refused)) {
 		struct entry *entry = entry_first(&refused);
+		struct kind *kind = kind_of(cache, entry);
 
-		cache->nr_refused += !entry->refused;
-		cache->refused_bytes += entry->refused ? 0 : entry->reg.len;
+		kind->nr_refused += !entry->refused;
+		kind->refused_bytes += entry->refused ? 0 : entry->reg.len;
 		entry->refused = true;
 		entry->state = ENTRY_REFUSED;
 		move_first(&refused, &cache->refused);
@@ -135,6 +149,8 @@ static size_t unwatch_idle(struct usrcache *cache)
 
 		if (entry->state == ENTRY_UNWATCHED)
 			break;
+		if (entry->provider)
+			continue;
 		freed += entry->watch.id ? entry->reg.len : 0;
 		usrc_watch_remove(&cache->client, &entry->watch);
 		entry->state = ENTRY_UNWATCHED;
@@ -144,14 +160,31 @@ static size_t unwatch_idle(struct usrcache *cache)
 	return freed;
 }
 
+static bool wants_registrations(const struct usrc_demand *demand)
+{
+	return demand->resource == USRC_REGISTRATIONS || demand->resource == USRC_DEVICE_MEMORY;
+}
+
 static size_t give_watches(struct usrcache *cache, const struct usrc_demand *demand)
 {
 	size_t freed = unwatch_idle(cache);
 
 	if (freed || cache->mode != USRCACHE_MONITOR_KERNEL)
 		return freed;
-	usrc_evict(cache, demand->entries, demand->bytes);
+	usrc_evict(cache, &cache->host, demand->entries, demand->bytes);
 	return unwatch_idle(cache);
+}
+
+/* Evicts what can help. A device entry has no watch, and seldom counts as locked memory. */
+static size_t evict_for(struct usrcache *cache, const struct usrc_demand *demand)
+{
+	size_t evicted = 0;
+
+	if (demand->resource != USRC_DEVICE_MEMORY)
+		evicted = usrc_evict(cache, &cache->host, demand->entries, demand->bytes);
+	if (evicted || !wants_registrations(demand))
+		return evicted;
+	return usrc_evict(cache, &cache->device, demand->entries, demand->bytes);
 }
 
 static size_t give_registrations(struct usrcache *cache, const struct usrc_demand *demand)
@@ -159,8 +192,7 @@ static size_t give_registrations(struct usrcache *cache, const struct usrc_deman
 	size_t freed = usrc_deregister(cache, SIZE_MAX) ?: usrc_retry_refused(cache, SIZE_MAX);
 
 	/* What we evict may turn out to be held after all, or be refused. */
-	while (!freed && list_empty(&cache->retiring) &&
-	       usrc_evict(cache, demand->entries, demand->bytes))
+	while (!freed && list_empty(&cache->retiring) && evict_for(cache, demand))
 		freed = usrc_deregister(cache, SIZE_MAX);
 	return freed;
 }
@@ -177,6 +209,9 @@ size_t usrc_cache_give_way(struct usrc_client *client, const struct usrc_demand 
 	size_t freed = 0;
 
 	usrc_cache_lock(cache);
+	/* Entries whose memory has been freed go before any that could still be hit. */
+	if (wants_registrations(demand))
+		usrc_identity_sweep(cache);
 	usrc_watch_collect(client);
 	if (!demand->own && demand->resource == USRC_WATCHES)
 		freed = give_watches(cache, demand);
@@ -184,7 +219,7 @@ size_t usrc_cache_give_way(struct usrc_client *client, const struct usrc_demand 
 		freed = give_registrations(cache, demand);
 	else if (list_empty(&cache->idle) && list_empty(&cache->retiring))
 		/* This frees nothing yet, but its owner is woken, and a later get will fit. */
-		usrc_evict(cache, demand->entries, demand->bytes);
+		evict_for(cache, demand);
 	usrc_cache_unlock(cache);
 	return freed;
 }

@@ -15,6 +15,16 @@ struct usrc_driver {
 	/* No call on another cache may run the dereg callback. */
 	bool confine_callbacks;
 
+	/* A request for device memory with any of these bits gets no page that it did not name. */
+	unsigned int narrow_access;
+
+	/*
+	 * Registers device memory that its provider has exported, and leaves @fd open. If it
+	 * fails, the reg callback is tried. Its registrations do not go through @keep.
+	 */
+	int (*reg_dmabuf)(void *ctx, const struct usrcache_request *what, int fd, uint64_t offset,
+			  void **handle);
+
 	/* Negative errnos that mean a shortage on some devices, and a bad request on all. */
 	int ambiguous_errors[3];
 	/* Tells which, for a range that has no watch to show it. Without this, it is bad. */
@@ -30,8 +40,9 @@ struct usrc_driver {
 	/*
 	 * Says why the calling thread's miss will not be cached. It may run under the
 	 * cache's lock. @why is the module's error, or -ENODEV for no monitor, -EFBIG for
-	 * too long a range, or -EAGAIN for pages that keep changing, and then comes before
-	 * the reg callback; or -ENOBUFS for a cache full of held entries, and comes after.
+	 * too long a range, -EOPNOTSUPP for memory that no provider will vouch for, or -EAGAIN
+	 * for pages that keep changing, and then comes before the reg callback; or -ENOBUFS
+	 * for a cache full of held entries, and comes after.
 	 */
 	void (*not_cached)(int why);
 };

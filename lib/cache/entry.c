@@ -20,7 +20,7 @@ struct entry *usrc_entry_at(const struct usrcache *cache, uint32_t id)
 	return &settings_of(cache)->chunks[chunk][doubling_offset(id, FIRST_CHUNK)];
 }
 
-static struct entry *entry_new(struct usrcache *cache)
+static struct entry *entry_new(struct usrcache *cache, bool is_device)
 {
 	struct cache_settings *settings = settings_of(cache);
 	unsigned int chunk = doubling_chunk(settings->next_id, FIRST_CHUNK);
@@ -37,8 +37,12 @@ static struct entry *entry_new(struct usrcache *cache)
 	/* A fork may have caught the parent half way through this very entry. */
 	memset(entry, 0, sizeof(*entry));
 	entry->id = settings->next_id++;
-	/* Counting with no lock needs the barrier, so without it every put takes the call. */
-	entry->record = cache->has_membarrier ? record_offset(entry->id) : 0;
+	/*
+	 * Counting with no lock needs the barrier, so without it every put takes the call. An
+	 * inlined get checks no identity, so it must never have a record of a device entry.
+	 */
+	entry->record = cache->has_membarrier && !is_device ? record_offset(entry->id) : 0;
+	entry->provider = is_device;
 	entry->cookie = entry->id;
 	entry->generation = GENERATION_HIDDEN;
 	list_init(&entry->link);
@@ -46,11 +50,12 @@ static struct entry *entry_new(struct usrcache *cache)
 }
 
 /* Gives a hidden, pending entry. Its counts of gets and puts carry on, and are equal. */
-struct entry *usrc_entry_alloc(struct usrcache *cache)
+struct entry *usrc_entry_alloc(struct usrcache *cache, struct kind *kind)
 {
 	struct entry *entry;
 
-	entry = list_empty(&cache->free) ? entry_new(cache) : entry_first(&cache->free);
+	entry = list_empty(&kind->free) ? entry_new(cache, kind == &cache->device) :
+					  entry_first(&kind->free);
 	if (!entry)
 		return NULL;
 	list_del(&entry->link);
@@ -59,16 +64,27 @@ struct entry *usrc_entry_alloc(struct usrcache *cache)
 	return entry;
 }
 
+static void free_span(struct entry *entry)
+{
+	if (entry->provider) {
+		usrc_pages_free(entry->identity.span, sizeof(*entry->identity.span));
+		entry->identity.span = NULL;
+	}
+}
+
 void usrc_entry_free(struct usrcache *cache, struct entry *entry)
 {
+	free_span(entry);
 	list_del(&entry->link);
-	list_add(&entry->link, &cache->free);
+	list_add(&entry->link, &kind_of(cache, entry)->free);
 	entry->state = ENTRY_FREE;
 	entry->refused = false;
 }
 
 void usrc_entries_free(struct usrcache *cache)
 {
+	for (struct list *link = cache->refused.next; link != &cache->refused; link = link->next)
+		free_span(container_of(link, struct entry, link));
 	for (unsigned int chunk = 0; chunk < ENTRY_CHUNKS; chunk++)
 		usrc_pages_free(settings_of(cache)->chunks[chunk], chunk_bytes(chunk));
 }

@@ -32,9 +32,30 @@ struct refs {
 	uint32_t gets, puts;
 };
 
+/* One of the allocations that a device entry covers. */
+struct part {
+	uintptr_t addr;
+	uint64_t id;
+};
+
+/* The allocations of an entry that has several, in address order. Unused pages cost nothing. */
+struct span {
+	size_t count;
+	struct part parts[4095];
+};
+
+/* What a device entry's provider must still say, for the entry to be good. */
+struct identity {
+	uint64_t id;		/* of its only allocation, unless */
+	struct span *span;	/* this is set. The entry owns it. */
+};
+
 /*
  * The memory of an entry stays an entry until the cache is destroyed, so a hit
  * may look at any that it once found, and trust it if its generation stays the same.
+ *
+ * It also stays a host entry, or a device entry. Otherwise a host hit that was delayed after
+ * finding it could return its next use, and no identity would have been checked.
  */
 struct entry {
 	/* Read with no lock, written under the cache's. */
@@ -56,8 +77,12 @@ struct entry {
 	bool eager;		/* it ends at its last put */
 	bool kept;		/* the driver has prepared it for being idle */
 	bool refused;		/* it is counted among the cache's refused */
+	uint8_t provider;	/* its number, or 0 in a host entry. Holders may read it. */
 	uint64_t cookie;	/* names this use of the entry */
-	struct usrc_watch watch;
+	union {
+		struct usrc_watch watch;	/* a host entry's */
+		struct identity identity;	/* a device entry's; holders may read it */
+	};
 } __aligned(ENTRY_ALIGN);
 
 _Static_assert(sizeof(struct entry) == ENTRY_ALIGN, "an entry is two cache lines");
@@ -89,6 +114,12 @@ static inline struct usrc_watch_range entry_watch_range(const struct entry *entr
 	return (struct usrc_watch_range) { entry_start(entry), entry->reg.len, entry->cookie };
 }
 
+/* Tells whether a device entry is of this one allocation. */
+static inline bool entry_is_of(const struct entry *entry, unsigned int provider, uint64_t id)
+{
+	return entry->provider == provider && !entry->identity.span && entry->identity.id == id;
+}
+
 /* An entry must have at least the rights that are wanted, and exactly the other bits. */
 static inline bool access_allows(unsigned int has, unsigned int wanted)
 {
@@ -111,7 +142,7 @@ static inline bool entry_allows(const struct entry *entry, unsigned int access)
 /* False for an empty or wrapping range too, so that a hit need not check those. */
 static inline bool entry_covers(const struct entry *entry, uintptr_t addr, size_t len)
 {
-	/* Pairs with begin_entry(): if these are a later use's, we see the generation change. */
+	/* Pairs with usrc_miss_begin(): if these are a later use's, we see the generation change. */
 	size_t last = addr - (uintptr_t)load_fenced(&entry->reg.addr);
 
 	return likely(!__builtin_add_overflow(last, len - 1, &last)) &&

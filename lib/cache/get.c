@@ -20,6 +20,7 @@ static int prepare(const struct usrcache *cache, struct usrcache_request *reques
 				 request->len, request->addr);
 
 	request->size = sizeof(*request);
+	request->provider = NULL;
 	if (request->access & (USRCACHE_REMOTE_WRITE | USRCACHE_REMOTE_ATOMIC))
 		request->access |= USRCACHE_LOCAL_WRITE;
 	if (request->access & attr_of(cache)->private_access)
@@ -62,6 +63,10 @@ static int explain(const struct usrcache_request *request, int err)
 		return usrc_fail(err, "The range is not cached: ask without USRCACHE_GET_LOOKUP to register it.");
 	if (is_memlock_zero(err))
 		return usrc_fail(err, "Cannot register memory, because the memlock limit is 0: raise it (ulimit -l), as with LimitMEMLOCK=infinity for the service that starts the job.");
+	if (request->provider)
+		return usrc_fail(err,
+				 "Cannot prepare or register %zu bytes of %s memory at %p with access %#x (%m): put some registrations, and check that the adapter can reach that memory, by dma-buf or a peer memory module.",
+				 request->len, request->provider->name, request->addr, request->access);
 	if (is_shortage(err))
 		return usrc_fail(err,
 				 "Cannot register %zu bytes at %p (%m), and no idle entry is left to evict: put some registrations, or raise the memlock limit (ulimit -l).",
@@ -71,34 +76,102 @@ static int explain(const struct usrcache_request *request, int err)
 			 request->len, request->addr, request->access);
 }
 
-/* Holds *@entry if there is one, and otherwise makes one for the request. */
-static int hit_or_miss(struct usrcache *cache, const struct usrcache_request *request,
-		       bool may_widen, struct entry **entry)
+static int miss(struct usrcache *cache, struct usrcache_request *request, enum miss_of of,
+		struct entry **entry)
+{
+	int err = HOST_MEMORY;
+
+	if (unlikely(nr_refused(cache)))
+		usrc_retry_refused(cache, 1);
+	if (attr_of(cache)->nr_providers)
+		err = usrc_device_miss(cache, request, of, entry);
+	return err <= 0 ? err : usrc_miss(cache, request, of == MISS_OF_GET, err == HOST_MEMORY, entry);
+}
+
+/* Holds a device entry if its memory is still there, and otherwise invalidates it. */
+static bool hold_if_current(struct usrcache *cache, struct entry *entry)
+{
+	entry->locked_refs.gets++;
+	if (usrc_identity_check(cache, entry)) {
+		cache->stats.device_hits++;
+		return true;
+	}
+	entry->locked_refs.puts++;
+	usrc_settle(cache, entry, false);
+	return false;
+}
+
+/* Counts a hit if there is an *@entry, and otherwise makes one. A device entry is held already. */
+static int hit_or_miss(struct usrcache *cache, struct usrcache_request *request, enum miss_of of,
+		       struct entry **entry)
 {
 	if (*entry) {
-		(*entry)->locked_refs.gets++;
+		(*entry)->locked_refs.gets += !(*entry)->provider;
 		cache->stats.hits++;
 		return 0;
 	}
 	cache->stats.misses++;
 	if (request->flags & USRCACHE_GET_LOOKUP)
 		return -ENOENT;
-	return usrc_miss(cache, request, may_widen, entry);
+	return miss(cache, request, of, entry);
+}
+
+static bool crosses_a_border(const struct span *span, uintptr_t start, uintptr_t end)
+{
+	for (size_t i = 1; i < span->count && span->parts[i].addr < end; i++)
+		if (span->parts[i].addr > start)
+			return true;
+	return false;
+}
+
+/*
+ * Gives a device entry that covers the request, unchecked. A hit on a span checks every one of
+ * its allocations, since freeing any may end the whole registration. So a request that lies
+ * within one of them gets an entry of its own, unless it may not register.
+ */
+static struct entry *find_device_entry(const struct usrcache *cache,
+				       const struct usrcache_request *request)
+{
+	uintptr_t start = (uintptr_t)request->addr;
+	struct entry *entry, *found = NULL;
+
+	tree_for_each(entry, cache->device.tree, start, start + 1) {
+		if (!entry_allows(entry, request->access) || !entry_covers(entry, start, request->len))
+			continue;
+		if (!entry->identity.span)
+			return entry;
+		if (request->flags & USRCACHE_GET_LOOKUP ||
+		    crosses_a_border(entry->identity.span, start, start + request->len))
+			found = entry;
+	}
+	return found;
+}
+
+static struct entry *find_whole(struct usrcache *cache, const struct usrcache_request *request)
+{
+	struct index_probe probe = {};
+	struct entry *entry;
+
+	if (request->flags & USRCACHE_GET_PRIVATE)
+		return NULL;
+	entry = usrc_index_find(&cache->index, &probe, UINT32_MAX, (uintptr_t)request->addr,
+				request->len, request->access);
+	while (!entry && (entry = find_device_entry(cache, request)))
+		if (!hold_if_current(cache, entry))
+			entry = NULL;
+	return entry;
 }
 
 int usrc_get_slow(struct usrcache *cache, struct usrcache_request *request,
 		  const struct usrcache_reg **reg)
 {
-	struct index_probe probe = {};
-	struct entry *entry = NULL;
+	struct entry *entry;
 	int err = prepare(cache, request) ?: enter(cache);
 
 	if (err)
 		return err;
-	if (!(request->flags & USRCACHE_GET_PRIVATE))
-		entry = usrc_index_find(&cache->index, &probe, UINT32_MAX, (uintptr_t)request->addr,
-					request->len, request->access);
-	err = hit_or_miss(cache, request, true, &entry);
+	entry = find_whole(cache, request);
+	err = hit_or_miss(cache, request, MISS_OF_GET, &entry);
 	leave(cache);
 	if (err)
 		return explain(request, err);
@@ -110,14 +183,14 @@ int usrc_get_slow(struct usrcache *cache, struct usrcache_request *request,
  * Gives the entry that covers the start of @rest and reaches furthest. If there
  * is none, it shortens @rest to the gap before the next.
  */
-static struct entry *find_piece(const struct usrcache *cache, struct usrcache_request *rest)
+static struct entry *find_piece(const struct kind *kind, struct usrcache_request *rest)
 {
 	uintptr_t start = (uintptr_t)rest->addr, end = start + rest->len;
 	struct entry *entry, *best = NULL;
 
 	if (rest->flags & USRCACHE_GET_PRIVATE)
 		return NULL;
-	tree_for_each(entry, cache->tree, start, end) {
+	tree_for_each(entry, kind->tree, start, end) {
 		if (!entry_allows(entry, rest->access))
 			continue;
 		if (entry_start(entry) > start) {
@@ -142,20 +215,25 @@ static bool halve(struct usrcache_request *gap)
 	return true;
 }
 
-/* Holds an entry for the start of @rest. Sets *@last if the device ran short. */
-static int get_piece(struct usrcache *cache, struct usrcache_request rest, struct entry **entry,
+/* Holds an entry for the start of @all. Sets *@last if the device ran short. */
+static int get_piece(struct usrcache *cache, struct usrcache_request *all, struct entry **entry,
 		     bool *last)
 {
 	size_t page = usrc_page_size(), most = settings_of(cache)->driver.max_reg_len;
+	struct usrcache_request rest = *all;
 	int err;
 
-	*entry = find_piece(cache, &rest);
+	*entry = find_piece(&cache->host, &rest);
+	while (!*entry && (*entry = find_piece(&cache->device, &rest)))
+		if (!hold_if_current(cache, *entry))
+			*entry = NULL;
 	if (most >= page)
 		rest.len = min_size(rest.len, most / page * page - (uintptr_t)rest.addr % page);
-	err = hit_or_miss(cache, &rest, false, entry);
+	err = hit_or_miss(cache, &rest, MISS_OF_PIECE, entry);
 	*last = is_shortage(err);
 	while (is_shortage(err) && halve(&rest))
-		err = usrc_miss(cache, &rest, false, entry);
+		err = miss(cache, &rest, MISS_OF_HALF, entry);
+	all->provider = rest.provider;
 	return err;
 }
 
@@ -179,7 +257,7 @@ int usrcache_get_pieces(struct usrcache *cache, const struct usrcache_request *r
 		struct entry *entry;
 		size_t step;
 
-		err = get_piece(cache, rest, &entry, &last);
+		err = get_piece(cache, &rest, &entry, &last);
 		if (err)
 			break;
 		regs[n++] = &entry->reg;

@@ -1,17 +1,13 @@
 // SPDX-License-Identifier: MIT
 /* Get, hold and put while no event is pending: no lock, system call or shared write. */
 #include "cache/hit.h"
+#include "cache/provider.h"
 
 /* Retires or deregisters an entry if need be, after a put. It needs the lock. */
 static void after_put(struct usrcache *cache, struct entry *entry, bool evict)
 {
 	usrc_watch_collect(&cache->client);
-	if (entry->id >= cache->first_id && !usrc_entry_is_held(cache, entry)) {
-		if (entry->state == ENTRY_HELD)
-			usrc_set_idle(cache, entry);
-		else if (entry->state == ENTRY_LIVE && (evict || entry->eager))
-			usrc_retire(cache, entry);
-	}
+	usrc_settle(cache, entry, evict);
 	if (!(attr_of(cache)->flags & USRCACHE_DEFER_DEREG))
 		usrc_deregister(cache, DEREG_BATCH);
 }
@@ -109,7 +105,64 @@ static void drop_raced(struct usrcache *cache, struct cache_thread *thread)
 	}
 }
 
-/* Looks through the whole index, still with no lock. */
+/*
+ * try_entry() for one from the device index. Only once it is held can its identity be read, and
+ * its provider asked. If that has changed, the locked path will find out and invalidate it.
+ */
+static __always_inline bool try_device_entry(struct usrcache *cache, struct entry *entry,
+					     uintptr_t addr, size_t len, unsigned int access)
+{
+	struct device_thread *device = own_device_part(cache);
+	struct cache_thread *thread = own_part(cache);
+	uint32_t generation = load_acquire(&entry->generation);
+	bool same = false;
+
+	if (unlikely(generation & GENERATION_HIDDEN) || unlikely(entry->id >= thread->capacity) ||
+	    unlikely(!entry_covers(entry, addr, len)) ||
+	    unlikely(!access_allows(load_acquire(&entry->reg.access), access)))
+		return false;
+	/* Between this and the load, usrc_fence_threads() supplies the barrier. */
+	local_inc(thread->refs[entry->id].gets);
+	/* The entry's memory may have become a span's since we found it. */
+	if (likely(load_fenced(&entry->generation) == generation) && likely(!entry->identity.span)) {
+		device->asking++;
+		same = provider_confirms(provider_at(cache, entry->provider), addr, entry->identity.id);
+		device->asking--;
+	}
+	if (likely(same))
+		local_inc(device->hits);
+	else
+		thread->raced = entry;
+	return same;
+}
+
+/* Holds the likeliest device entry, if that one serves. The thread's goes_first must be set. */
+static __always_inline struct entry *guess_device(struct usrcache *cache, uintptr_t addr, size_t len,
+						  unsigned int access)
+{
+	struct entry *entry = index_guess(&cache->device_index, &own_device_part(cache)->probe, addr);
+
+	if (unlikely(!entry) || unlikely(own_part(cache)->raced) || unlikely(!is_quiet(cache)))
+		return NULL;
+	return likely(try_device_entry(cache, entry, addr, len, access)) ? entry : NULL;
+}
+
+static __noinline const struct usrcache_reg *search_device(struct usrcache *cache, uintptr_t addr,
+							   size_t len, unsigned int access)
+{
+	struct device_thread *device = own_device_part(cache);
+	struct entry *entry = usrc_index_find(&cache->device_index, &device->probe, UINT32_MAX, addr,
+					      len, access);
+
+	if (entry && try_device_entry(cache, entry, addr, len, access)) {
+		device->goes_first = true;
+		return &entry->reg;
+	}
+	drop_raced(cache, own_part(cache));
+	return NULL;
+}
+
+/* Looks through the whole of both indexes, still with no lock. */
 static const struct usrcache_reg *search(struct usrcache *cache, uintptr_t addr, size_t len,
 					 unsigned int access)
 {
@@ -120,10 +173,13 @@ static const struct usrcache_reg *search(struct usrcache *cache, uintptr_t addr,
 	if (!thread->capacity || !is_quiet(cache))
 		return NULL;
 	entry = usrc_index_find(&cache->index, &thread->probe, thread->capacity, addr, len, access);
-	if (entry && try_entry(thread, entry, addr, len, access))
+	if (entry && try_entry(thread, entry, addr, len, access)) {
+		if (unlikely(own_device_part(cache)->goes_first))
+			own_device_part(cache)->goes_first = false;
 		return &entry->reg;
+	}
 	drop_raced(cache, thread);
-	return NULL;
+	return attr_of(cache)->nr_providers ? search_device(cache, addr, len, access) : NULL;
 }
 
 static int get_request(struct usrcache *cache, struct usrcache_request *request,
@@ -141,18 +197,56 @@ static int get_request(struct usrcache *cache, struct usrcache_request *request,
 	return 0;
 }
 
-/* It takes the offset of the last byte, which is what the hit has in a register. */
-static __noinline int get_again(struct usrcache *cache, const void *addr, size_t last,
+static __noinline int get_range(struct usrcache *cache, const void *addr, size_t len,
 				unsigned int access, const struct usrcache_reg **reg)
 {
 	struct usrcache_request request = {
 		.size = sizeof(request),
 		.addr = (void *)addr,
-		.len = last + 1,
+		.len = len,
 		.access = access,
 	};
 
 	return get_request(cache, &request, reg);
+}
+
+static __noinline int get_device_first(struct usrcache *cache, const void *addr, size_t len,
+				       unsigned int access, const struct usrcache_reg **reg)
+{
+	struct entry *entry = guess_device(cache, (uintptr_t)addr, len, access);
+
+	if (unlikely(!entry))
+		return get_range(cache, addr, len, access, reg);
+	*reg = &entry->reg;
+	return 0;
+}
+
+static __noinline int get_request_device_first(struct usrcache *cache,
+					       struct usrcache_request *request,
+					       const struct usrcache_reg **reg)
+{
+	struct entry *entry = guess_device(cache, (uintptr_t)request->addr, request->len,
+					   request->access);
+
+	if (unlikely(!entry))
+		return get_request(cache, request, reg);
+	*reg = &entry->reg;
+	return 0;
+}
+
+/* Only a thread that has been finding device entries tries one before it searches. */
+static inline bool device_goes_first(struct usrcache *cache, const struct usrcache_reg **reg)
+{
+	return !either_is_null(cache, reg) && own_device_part(cache)->goes_first;
+}
+
+/* It takes the offset of the last byte, which is what the hit has in a register. */
+static __noinline int get_again(struct usrcache *cache, const void *addr, size_t last,
+				unsigned int access, const struct usrcache_reg **reg)
+{
+	if (device_goes_first(cache, reg))
+		return get_device_first(cache, addr, last + 1, access, reg);
+	return get_range(cache, addr, last + 1, access, reg);
 }
 
 __aligned(CACHE_LINE)
@@ -181,5 +275,9 @@ int usrcache_get_ex(struct usrcache *cache, const struct usrcache_request *reque
 	struct usrcache_request copy;
 	int err = request_copy_in(&copy, request);
 
-	return err ?: get_request(cache, &copy, reg);
+	if (err)
+		return err;
+	if (unlikely(device_goes_first(cache, reg)) && !(copy.flags & ~USRCACHE_GET_LOOKUP))
+		return get_request_device_first(cache, &copy, reg);
+	return get_request(cache, &copy, reg);
 }

@@ -11,6 +11,13 @@ static bool wants_module(const struct usrcache *cache)
 	return monitor == USRCACHE_MONITOR_AUTO || monitor == USRCACHE_MONITOR_KERNEL;
 }
 
+static void kind_init(struct kind *kind, size_t max_bytes)
+{
+	list_init(&kind->free);
+	list_init(&kind->lru);
+	kind->max_bytes = max_bytes;
+}
+
 /* Sets up a zeroed cache. That cannot fail, but it returns why the module cannot be had. */
 int usrc_cache_start(struct usrcache *cache)
 {
@@ -25,10 +32,11 @@ int usrc_cache_start(struct usrcache *cache)
 	else
 		cache->mode = USRCACHE_MONITOR_NONE;
 	cache->changes = cache->client.changes;
-	cache->has_membarrier = cache->mode != USRCACHE_MONITOR_NONE && usrc_fence_threads_init();
+	cache->has_membarrier = (cache->mode != USRCACHE_MONITOR_NONE || settings->attr.nr_providers) &&
+				usrc_fence_threads_init();
 	cache->first_id = settings->next_id;
-	list_init(&cache->free);
-	list_init(&cache->lru);
+	kind_init(&cache->host, settings->common.max_bytes);
+	kind_init(&cache->device, settings->attr.nr_providers ? settings->common.max_device_bytes : 0);
 	list_init(&cache->retiring);
 	list_init(&cache->idle);
 	list_init(&cache->refused);

@@ -5,17 +5,12 @@
  * The entry is in the tree before its watch exists, so that a death or
  * usrcache_invalidate() can reach it however early its pages go.
  */
-#include "cache/plan.h"
+#include "cache/miss.h"
+#include "cache/provider.h"
 #include "cache/tree.h"
-
-/* Registrations of a range that keeps changing, before we stop trying to cache it. */
-#define MAX_ATTEMPTS 3
 
 /* Held entries that eviction passes over before a new entry goes uncached instead. */
 #define PATIENCE 64
-
-/* Not an errno: the attempt is to be made again. */
-#define AGAIN 1
 
 /* One attempt's work with the module and the device, which is done without the lock. */
 struct attempt {
@@ -31,7 +26,7 @@ struct attempt {
 	bool kept, eager;
 };
 
-static int add_watch(struct usrcache *cache, struct attempt *attempt)
+static void add_watch(struct usrcache *cache, struct attempt *attempt)
 {
 	/* Whether read-only memory will do for writing is for the device to say. */
 	unsigned int flags = USRC_WATCH_OR_READ;
@@ -44,7 +39,6 @@ static int add_watch(struct usrcache *cache, struct attempt *attempt)
 	if (attempt->not_cacheable)
 		usrc_log(&cache->client, USRC_LOG_INFO, "cannot watch %p+%zu: %d", attempt->what.addr,
 			 attempt->what.len, attempt->not_cacheable);
-	return attempt->not_cacheable;
 }
 
 /* Tells whether the range is ordinary memory that allows the access. */
@@ -61,14 +55,16 @@ static bool is_good_range(const struct usrcache *cache, const struct attempt *at
 	return driver->is_good_range && driver->is_good_range(&attempt->what);
 }
 
-static bool is_ambiguous(const struct usrcache *cache, int err)
+int usrc_call_reg(struct usrcache *cache, const struct usrcache_request *what, void **handle)
 {
-	const struct usrc_driver *driver = &settings_of(cache)->driver;
+	int err = attr_of(cache)->reg(attr_of(cache)->ctx, what, handle);
 
-	for (size_t i = 0; i < ARRAY_SIZE(driver->ambiguous_errors); i++)
-		if (err == driver->ambiguous_errors[i])
-			return true;
-	return false;
+	/* Verbs has taught many to return errors positive. */
+	if (err > 0)
+		err = -err;
+	usrc_log(&cache->client, err ? USRC_LOG_INFO : USRC_LOG_DEBUG, "reg %p+%zu access %#x: %d",
+		 what->addr, what->len, what->access, err);
+	return err;
 }
 
 /* Calls the reg callback until it succeeds, or no more room can be made for it. */
@@ -76,16 +72,10 @@ static int call_reg(struct usrcache *cache, struct attempt *attempt)
 {
 	const struct usrcache_request *what = &attempt->what;
 	struct usrc_shortage shortage = usrc_shortage_begin(USRC_REGISTRATIONS, what->len);
-	const struct usrcache_attr *attr = attr_of(cache);
 
 	for (;;) {
-		int err = attr->reg(attr->ctx, what, &attempt->handle);
+		int err = usrc_call_reg(cache, what, &attempt->handle);
 
-		/* Verbs has taught many to return errors positive. */
-		if (err > 0)
-			err = -err;
-		usrc_log(&cache->client, err ? USRC_LOG_INFO : USRC_LOG_DEBUG,
-			 "reg %p+%zu access %#x: %d", what->addr, what->len, what->access, err);
 		attempt->failures += !!err;
 		if (!err || !attempt->may_reclaim || what->len > settings_of(cache)->driver.max_reg_len)
 			return err;
@@ -104,13 +94,31 @@ static int call_reg(struct usrcache *cache, struct attempt *attempt)
 	}
 }
 
+/*
+ * Device memory that had just been freed looked like host memory to the providers, and may have
+ * been allocated again in time to be registered. The module would have refused to watch the hole.
+ */
+static bool turned_out_device(struct usrcache *cache, const struct attempt *attempt)
+{
+	struct usrcache_allocation allocation;
+
+	return !attempt->not_cacheable && !attempt->wants_watch && attr_of(cache)->nr_providers &&
+	       usrc_providers_query(cache, attempt->range.addr, &allocation);
+}
+
 static int watch_and_register(struct usrcache *cache, struct attempt *attempt)
 {
 	const struct usrc_driver *driver = &settings_of(cache)->driver;
 	int err;
 
+	/* Only now, when usrcache_invalidate() can reach the entry if its memory changes kind. */
+	if (!attempt->not_cacheable && attr_of(cache)->nr_providers &&
+	    usrc_providers_claim_part(cache, attempt->range.addr, attempt->range.addr + attempt->range.len))
+		attempt->not_cacheable = -EOPNOTSUPP;
+	else if (attempt->wants_watch)
+		add_watch(cache, attempt);
 	/* What cannot be watched is registered all the same, but not merged. */
-	if (attempt->wants_watch && add_watch(cache, attempt) && !attempt->may_reclaim)
+	if (attempt->not_cacheable && !attempt->may_reclaim)
 		return attempt->not_cacheable;
 	if (attempt->not_cacheable && driver->not_cached)
 		driver->not_cached(attempt->not_cacheable);
@@ -119,6 +127,8 @@ static int watch_and_register(struct usrcache *cache, struct attempt *attempt)
 		usrc_watch_remove(&cache->client, &attempt->watch);
 		return err;
 	}
+	if (turned_out_device(cache, attempt))
+		attempt->not_cacheable = -EOPNOTSUPP;
 	if (driver->keep && !attempt->not_cacheable) {
 		attempt->kept = driver->keep(attempt->handle);
 		attempt->eager |= !attempt->kept;
@@ -126,13 +136,14 @@ static int watch_and_register(struct usrcache *cache, struct attempt *attempt)
 	return 0;
 }
 
-/* Retires the entries that a new one makes useless. */
+/* Retires the entries that a new one makes useless. A span replaces only other spans. */
 static void retire_covered(struct usrcache *cache, const struct entry *by)
 {
 	struct entry *entry;
 
-	tree_for_each(entry, cache->tree, entry_start(by), entry_end(by)) {
-		if (entry->state == ENTRY_LIVE && access_allows(by->reg.access, entry->reg.access) &&
+	tree_for_each(entry, kind_of(cache, by)->tree, entry_start(by), entry_end(by)) {
+		if (entry->state == ENTRY_LIVE && index_for(cache, entry) == index_for(cache, by) &&
+		    access_allows(by->reg.access, entry->reg.access) &&
 		    entry_covers(by, entry_start(entry), entry->reg.len)) {
 			usrc_retire(cache, entry);
 			cache->stats.merges++;
@@ -140,16 +151,22 @@ static void retire_covered(struct usrcache *cache, const struct entry *by)
 	}
 }
 
-/* Evicts until @len more bytes fit. What the device has refused to deregister takes room too. */
-static bool make_room(struct usrcache *cache, size_t len)
+bool usrc_make_room(struct usrcache *cache, struct kind *kind, size_t len)
 {
-	const struct usrc_settings *limits = limits_of(cache);
-
-	if (cache->nr_refused >= limits->max_entries || cache->refused_bytes > limits->max_bytes - len)
+	if (kind->refused_bytes > kind->max_bytes - len)
 		return false;
-	while (cache->stats.entries + cache->nr_refused >= limits->max_entries ||
-	       cache->stats.bytes + cache->refused_bytes > limits->max_bytes - len)
-		if (!usrc_evict_one(cache, PATIENCE))
+	while (!has_room(kind, len))
+		if (!usrc_evict_one(cache, kind, PATIENCE))
+			return false;
+	return true;
+}
+
+static bool make_room_for_entry(struct usrcache *cache, struct kind *kind, size_t len)
+{
+	if (nr_refused(cache) >= limits_of(cache)->max_entries || !usrc_make_room(cache, kind, len))
+		return false;
+	while (is_at_max_entries(cache))
+		if (!usrc_evict_one(cache, NULL, PATIENCE))
 			return false;
 	return true;
 }
@@ -157,30 +174,48 @@ static bool make_room(struct usrcache *cache, size_t len)
 /* Lets lookups find an entry, if there is room for it. */
 static bool insert(struct usrcache *cache, struct entry *entry)
 {
+	struct index *index = index_for(cache, entry);
+	struct kind *kind = kind_of(cache, entry);
+
 	retire_covered(cache, entry);
-	if (!make_room(cache, entry->reg.len) || !usrc_index_insert(&cache->index, entry))
+	if (!make_room_for_entry(cache, kind, entry->reg.len) ||
+	    (index && !usrc_index_insert(index, entry)))
 		return false;
 
 	entry->state = ENTRY_LIVE;
 	entry->gets_seen = usrc_entry_refs(cache, entry).gets;
-	list_add_tail(&entry->link, &cache->lru);
-	cache->stats.entries++;
-	cache->stats.bytes += entry->reg.len;
+	list_add_tail(&entry->link, &kind->lru);
+	kind->entries++;
+	kind->bytes += entry->reg.len;
 	WRITE_ONCE(entry->slow_put, entry->eager);
 	/* Pairs with the acquire in try_entry(), which then sees the whole entry. */
 	store_release(&entry->generation, entry->generation + 1);
 	return true;
 }
 
-/* Gives a pending entry for the plan, or NULL. */
-static struct entry *begin_entry(struct usrcache *cache, const struct plan *plan)
+void usrc_miss_finish(struct usrcache *cache, const struct usrcache_request *request,
+		      struct entry *entry)
 {
-	struct entry *entry = usrc_entry_alloc(cache);
+	bool counts = !(request->flags & USRCACHE_GET_PRIVATE);
+
+	entry->locked_refs.gets++;
+	if (entry->tracked && insert(cache, entry))
+		return;
+	if (entry->tracked && settings_of(cache)->driver.not_cached)
+		settings_of(cache)->driver.not_cached(-ENOBUFS);
+	entry->state = ENTRY_HELD;
+	cache->stats.uncached += counts;
+	cache->stats.device_uncached += counts && entry->provider;
+}
+
+struct entry *usrc_miss_begin(struct usrcache *cache, struct kind *kind, const struct plan *plan)
+{
+	struct entry *entry = usrc_entry_alloc(cache, kind);
 
 	if (!entry) {
-		usrc_evict(cache, 1, SIZE_MAX);
+		usrc_evict(cache, kind, 1, SIZE_MAX);
 		usrc_deregister(cache, DEREG_BATCH);
-		entry = usrc_entry_alloc(cache);
+		entry = usrc_entry_alloc(cache, kind);
 		if (!entry)
 			return NULL;
 	}
@@ -194,7 +229,7 @@ static struct entry *begin_entry(struct usrcache *cache, const struct plan *plan
 	WRITE_ONCE(entry->slow_put, true);
 	entry->tracked = !plan->not_cacheable;
 	if (entry->tracked)
-		usrc_tree_insert(&cache->tree, entry);
+		usrc_tree_insert(&kind->tree, entry);
 	return entry;
 }
 
@@ -202,7 +237,7 @@ static struct entry *begin_entry(struct usrcache *cache, const struct plan *plan
 static int try_plan(struct usrcache *cache, const struct usrcache_request *request,
 		    const struct plan *plan, struct entry **result)
 {
-	struct entry *entry = begin_entry(cache, plan);
+	struct entry *entry = usrc_miss_begin(cache, &cache->host, plan);
 	struct attempt attempt = {
 		.what = *request,
 		.not_cacheable = plan->not_cacheable,
@@ -247,27 +282,24 @@ static int try_plan(struct usrcache *cache, const struct usrcache_request *reque
 		return AGAIN;
 	}
 
-	entry->locked_refs.gets++;
-	if (!entry->tracked || !insert(cache, entry)) {
-		if (entry->tracked && settings_of(cache)->driver.not_cached)
-			settings_of(cache)->driver.not_cached(-ENOBUFS);
-		entry->state = ENTRY_HELD;
-		cache->stats.uncached += !(request->flags & USRCACHE_GET_PRIVATE);
-	}
+	usrc_miss_finish(cache, request, entry);
 	*result = entry;
 	return 0;
 }
 
 int usrc_miss(struct usrcache *cache, const struct usrcache_request *request, bool may_widen,
-	      struct entry **entry)
+	      bool may_cache, struct entry **entry)
 {
 	struct plan plan;
 	int err;
 
-	if (unlikely(cache->nr_refused))
-		usrc_retry_refused(cache, 1);
+	/* An entry whose memory has been freed should go before this evicts a good one. */
+	if (unlikely(cache->device.entries) && is_at_max_entries(cache))
+		usrc_identity_sweep(cache);
 
 	plan = usrc_plan_exact(cache, request);
+	if (!may_cache && !plan.not_cacheable)
+		plan.not_cacheable = -EOPNOTSUPP;
 	if (may_widen && !plan.not_cacheable && usrc_plan_widen(cache, &plan, request->len)) {
 		if (!try_plan(cache, request, &plan, entry))
 			return 0;

@@ -10,10 +10,28 @@
 #define MERGE_FACTOR 3
 #define MERGE_BYTES (128 << 10)
 
+static uintptr_t first_page(const struct usrcache_request *request)
+{
+	return (uintptr_t)request->addr & -usrc_page_size();
+}
+
+static uintptr_t end_of_pages(const struct usrcache_request *request)
+{
+	size_t page = usrc_page_size();
+
+	return ((uintptr_t)request->addr + request->len + page - 1) & -page;
+}
+
+bool usrc_plan_takes_pages(const struct usrcache *cache, const struct usrcache_request *request)
+{
+	return !(request->flags & USRCACHE_GET_PRIVATE) &&
+	       end_of_pages(request) - first_page(request) <= settings_of(cache)->driver.max_reg_len;
+}
+
 struct plan usrc_plan_exact(const struct usrcache *cache, const struct usrcache_request *request)
 {
-	uintptr_t addr = (uintptr_t)request->addr, mask = usrc_page_size() - 1;
-	uintptr_t start = addr & ~mask, end = (addr + request->len + mask) & ~mask;
+	uintptr_t addr = (uintptr_t)request->addr;
+	uintptr_t start = first_page(request), end = end_of_pages(request);
 	struct plan plan = {
 		.start = addr,
 		.end = addr + request->len,
@@ -21,8 +39,7 @@ struct plan usrc_plan_exact(const struct usrcache *cache, const struct usrcache_
 		.not_cacheable = -EFBIG,
 	};
 
-	if (request->flags & USRCACHE_GET_PRIVATE ||
-	    end - start > settings_of(cache)->driver.max_reg_len)
+	if (!usrc_plan_takes_pages(cache, request))
 		return plan;
 	plan.start = start;
 	plan.end = end;
@@ -50,7 +67,7 @@ static void add_rights(const struct usrcache *cache, struct plan *plan)
 {
 	const struct entry *entry;
 
-	tree_for_each(entry, cache->tree, plan->start, plan->start + 1)
+	tree_for_each(entry, cache->host.tree, plan->start, plan->start + 1)
 		if (entry_allows(entry, plan->access & ~RIGHTS) &&
 		    entry_end(entry) >= plan->end && entry->reg.access & ~plan->access &&
 		    add_merged(plan, entry))
@@ -66,7 +83,7 @@ static void add_pages(const struct usrcache *cache, struct plan *plan, size_t as
 	uintptr_t start = plan->start, end = plan->end;
 	const struct entry *entry;
 
-	tree_for_each(entry, cache->tree, start, end) {
+	tree_for_each(entry, cache->host.tree, start, end) {
 		uintptr_t low = min_size(plan->start, entry_start(entry));
 		uintptr_t high = max_size(plan->end, entry_end(entry));
 

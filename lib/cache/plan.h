@@ -22,6 +22,9 @@ struct plan {
 
 #pragma GCC visibility push(hidden)
 
+/* False if a request must be registered to the byte, and so cannot be cached. */
+bool usrc_plan_takes_pages(const struct usrcache *cache, const struct usrcache_request *request);
+
 struct plan usrc_plan_exact(const struct usrcache *cache, const struct usrcache_request *request);
 
 /* Adds the pages and rights of neighbouring entries, and returns whether there were any. */

@@ -7,41 +7,46 @@
 void usrc_untrack(struct usrcache *cache, struct entry *entry)
 {
 	if (entry->tracked)
-		usrc_tree_remove(&cache->tree, entry);
+		usrc_tree_remove(&kind_of(cache, entry)->tree, entry);
 	entry->tracked = false;
 }
 
 /* Hides a live entry from lookups. It stays tracked, for the sake of usrcache_check(). */
 void usrc_retire(struct usrcache *cache, struct entry *entry)
 {
+	struct index *index = index_for(cache, entry);
+	struct kind *kind = kind_of(cache, entry);
+
 	/* Sequentially consistent, for the sake of open_record() in local.c. */
 	__atomic_store_n(&entry->generation, entry->generation + 1, __ATOMIC_SEQ_CST);
 	WRITE_ONCE(entry->slow_put, true);
 	for_each_front(front, cache->fronts)
 		front_close_record(front_record(front, entry->record));
-	usrc_index_remove(&cache->index, entry);
-	cache->stats.entries--;
-	cache->stats.bytes -= entry->reg.len;
+	if (index)
+		usrc_index_remove(index, entry);
+	kind->entries--;
+	kind->bytes -= entry->reg.len;
 	list_del(&entry->link);
 	list_add_tail(&entry->link, &cache->retiring);
 	entry->state = ENTRY_RETIRING;
 }
 
-static void invalidate_entry(struct usrcache *cache, struct entry *entry)
+void usrc_invalidate_entry(struct usrcache *cache, struct entry *entry)
 {
 	usrc_untrack(cache, entry);
 	if (entry->state == ENTRY_LIVE) {
 		usrc_retire(cache, entry);
 		cache->stats.invalidations++;
+		cache->stats.device_invalidations += !!entry->provider;
 	}
 }
 
-void usrc_invalidate(struct usrcache *cache, uintptr_t start, uintptr_t end)
+void usrc_invalidate(struct usrcache *cache, struct kind *kind, uintptr_t start, uintptr_t end)
 {
 	struct entry *entry;
 
-	tree_for_each(entry, cache->tree, start, end)
-		invalidate_entry(cache, entry);
+	tree_for_each(entry, kind->tree, start, end)
+		usrc_invalidate_entry(cache, entry);
 }
 
 void usrc_cache_watch_died(struct usrc_client *client, uint64_t cookie)
@@ -56,7 +61,7 @@ void usrc_cache_watch_died(struct usrc_client *client, uint64_t cookie)
 	if (entry->cookie != cookie || !entry->tracked)
 		return;
 	entry->watch.id = 0;
-	invalidate_entry(cache, entry);
+	usrc_invalidate_entry(cache, entry);
 }
 
 void usrc_cache_all_died(struct usrc_client *client, bool for_good)
@@ -65,7 +70,7 @@ void usrc_cache_all_died(struct usrc_client *client, bool for_good)
 
 	if (for_good)
 		cache->mode = USRCACHE_MONITOR_NONE;
-	usrc_invalidate(cache, 0, UINTPTR_MAX);
+	usrc_invalidate(cache, &cache->host, 0, UINTPTR_MAX);
 }
 
 /* Brings a tracked entry's watch over to the cache's own channel, if it has to be. */
@@ -75,7 +80,7 @@ void usrc_move_watch(struct usrcache *cache, struct entry *entry)
 
 	if (usrc_watch_must_move(&cache->client, &entry->watch) &&
 	    usrc_watch_move(&cache->client, &entry->watch, &range))
-		invalidate_entry(cache, entry);
+		usrc_invalidate_entry(cache, entry);
 }
 
 /*
@@ -85,35 +90,47 @@ void usrc_move_watch(struct usrcache *cache, struct entry *entry)
  * that was used since we last passed goes round again. So does one that is held, but we
  * give up after @patience of those.
  */
-size_t usrc_evict_one(struct usrcache *cache, size_t patience)
+static size_t evict_one(struct usrcache *cache, struct kind *kind, size_t patience)
 {
-	size_t entries = cache->stats.entries;
+	size_t entries = kind->entries;
 
 	usrc_refs_adopt_orphans(cache);
 	for (size_t passed = 0; passed < 2 * entries; passed++) {
-		struct entry *entry = entry_first(&cache->lru);
+		struct entry *entry = entry_first(&kind->lru);
 		struct refs refs = usrc_entry_refs(cache, entry);
 
 		if (refs.gets == refs.puts && (refs.gets == entry->gets_seen || passed >= entries)) {
 			usrc_retire(cache, entry);
 			cache->stats.evictions++;
+			cache->stats.device_evictions += !!entry->provider;
 			return entry->reg.len;
 		}
 		entry->gets_seen = refs.gets;
 		list_del(&entry->link);
-		list_add_tail(&entry->link, &cache->lru);
+		list_add_tail(&entry->link, &kind->lru);
 		if (refs.gets != refs.puts && !patience--)
 			break;
 	}
 	return 0;
 }
 
+/* Where either kind will do, it is the one with more entries, so that neither starves the other. */
+size_t usrc_evict_one(struct usrcache *cache, struct kind *kind, size_t patience)
+{
+	bool more_device = cache->device.entries > cache->host.entries;
+
+	if (kind)
+		return evict_one(cache, kind, patience);
+	return evict_one(cache, more_device ? &cache->device : &cache->host, patience) ?:
+	       evict_one(cache, more_device ? &cache->host : &cache->device, patience);
+}
+
 /* Evicts until @count entries or @bytes bytes have gone, and returns how many entries. */
-size_t usrc_evict(struct usrcache *cache, size_t count, size_t bytes)
+size_t usrc_evict(struct usrcache *cache, struct kind *kind, size_t count, size_t bytes)
 {
 	size_t evicted = 0, len;
 
-	while (evicted < count && bytes && (len = usrc_evict_one(cache, SIZE_MAX))) {
+	while (evicted < count && bytes && (len = usrc_evict_one(cache, kind, SIZE_MAX))) {
 		bytes -= min_size(bytes, len);
 		evicted++;
 	}

@@ -82,7 +82,7 @@ static const struct usrcache_reg *get(struct life *life, size_t first, size_t pa
 				      unsigned int access, unsigned int flags)
 {
 	struct usrcache_request request = {
-		sizeof(request), AT(first), pages * PAGE, access, flags, NULL
+		sizeof(request), AT(first), pages * PAGE, access, flags, NULL, NULL
 	};
 	const struct usrcache_reg *reg = NULL;
 	const struct fake_region *region;
@@ -105,7 +105,7 @@ static void use(struct life *life, size_t first, size_t pages, unsigned int acce
 
 static void use_pieces(struct life *life, size_t first, size_t pages)
 {
-	struct usrcache_request request = { sizeof(request), AT(first), pages * PAGE, 0, 0, NULL };
+	struct usrcache_request request = { sizeof(request), AT(first), pages * PAGE, 0, 0, NULL, NULL };
 	const struct usrcache_reg *regs[8];
 	size_t count = 8, covered;
 

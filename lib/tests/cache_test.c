@@ -61,7 +61,7 @@ TEST_F(cache, rights_may_exceed_but_other_bits_must_match)
 TEST_F(cache, private_is_exact_and_unshared)
 {
 	struct usrcache_request request = {
-		sizeof(request), AT(0) + 7, 9, 0, USRCACHE_GET_PRIVATE, self
+		sizeof(request), AT(0) + 7, 9, 0, USRCACHE_GET_PRIVATE, self, NULL
 	};
 	const struct usrcache_reg *reg;
 
@@ -305,7 +305,7 @@ TEST_F(cache, raw_fork_leaves_the_parents_handles_alone)
 
 TEST_F(cache, bad_ranges_and_flags_change_nothing)
 {
-	struct usrcache_request request = { sizeof(request), AT(0), 1, 0, 4, NULL };
+	struct usrcache_request request = { sizeof(request), AT(0), 1, 0, 4, NULL, NULL };
 	const struct {
 		const void *addr;
 		size_t len;

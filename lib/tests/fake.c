@@ -86,7 +86,7 @@ int touch(struct usrcache *cache, const void *addr, size_t len, unsigned int acc
 int is_cached(struct usrcache *cache, const void *addr, size_t len, unsigned int access)
 {
 	struct usrcache_request request = {
-		sizeof(request), (void *)addr, len, access, USRCACHE_GET_LOOKUP, NULL
+		sizeof(request), (void *)addr, len, access, USRCACHE_GET_LOOKUP, NULL, NULL
 	};
 	const struct usrcache_reg *reg = NULL;
 	int err = usrcache_get_ex(cache, &request, &reg);

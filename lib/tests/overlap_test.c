@@ -165,7 +165,7 @@ static struct pieces cover(struct usrcache *cache, size_t first, size_t pages, s
 			   unsigned int flags)
 {
 	struct usrcache_request request = {
-		sizeof(request), AT(first) + 1, pages * PAGE - 2, 0, flags, NULL
+		sizeof(request), AT(first) + 1, pages * PAGE - 2, 0, flags, NULL, NULL
 	};
 	struct pieces pieces = { .count = room };
 

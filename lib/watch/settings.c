@@ -16,6 +16,9 @@
 /* The kernel gives the initial user namespace this inode number on every system. */
 #define INITIAL_USER_NS 0xeffffffdU
 
+/* This much freed device memory can stay alive until something notices that it is free. */
+#define DEFAULT_MAX_DEVICE_BYTES (SIZE_MAX > UINT32_MAX ? (size_t)(4ULL << 30) : SIZE_MAX)
+
 struct word {
 	const char *text;
 	size_t value;
@@ -137,6 +140,7 @@ int usrc_settings_complete(struct usrc_settings *settings, const char *name, siz
 {
 	size_t max_entries = SIZE_MAX, max_bytes = default_max_bytes(), device_bytes;
 	size_t monitor = USRCACHE_MONITOR_AUTO, summary = 0, log = USRC_LOG_OFF;
+	size_t max_device_bytes = DEFAULT_MAX_DEVICE_BYTES;
 	int err;
 
 	/* Leave half of the device's registrations to the program, and to other processes. */
@@ -147,6 +151,8 @@ int usrc_settings_complete(struct usrc_settings *settings, const char *name, siz
 
 	err = read_variable("USRCACHE_MAX_BYTES", unlimited, BYTES,
 			    "a whole size such as 512M or 1GiB, or 'unlimited'", &max_bytes) ?:
+	      read_variable("USRCACHE_MAX_DEVICE_BYTES", unlimited, BYTES,
+			    "a whole size such as 512M or 1GiB, or 'unlimited'", &max_device_bytes) ?:
 	      read_variable("USRCACHE_MAX_ENTRIES", unlimited, PLAIN_NUMBER,
 			    "a whole number, or 'unlimited'", &max_entries) ?:
 	      read_variable("USRCACHE_MONITOR", monitors, NO_NUMBER,
@@ -159,6 +165,7 @@ int usrc_settings_complete(struct usrc_settings *settings, const char *name, siz
 	snprintf(settings->name, sizeof(settings->name), "%s", name);
 	settings->max_entries = settings->max_entries ?: max_entries;
 	settings->max_bytes = settings->max_bytes ?: max_bytes;
+	settings->max_device_bytes = settings->max_device_bytes ?: max_device_bytes;
 	settings->monitor = settings->monitor ?: (enum usrcache_monitor)monitor;
 	settings->summary = summary;
 	settings->log = log;

@@ -14,7 +14,7 @@ enum usrc_log_level {
 
 struct usrc_settings {
 	char name[64];
-	size_t max_entries, max_bytes;
+	size_t max_entries, max_bytes, max_device_bytes;
 	enum usrcache_monitor monitor;
 	enum usrc_log_level log;
 	bool summary;		/* print the statistics at the end */

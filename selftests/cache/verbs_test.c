@@ -278,7 +278,7 @@ TEST_F(verbs, pieces_pipeline_more_than_may_be_pinned)
 	fill(buffer, len, 3);
 	limit_memlock(limit);
 	for (; buffer < end; rounds++) {
-		struct usrcache_request rest = { sizeof(rest), buffer, end - buffer, 0, 0, NULL };
+		struct usrcache_request rest = { sizeof(rest), buffer, end - buffer, 0, 0, NULL, NULL };
 		const struct usrcache_reg *regs[4];
 		size_t count = ARRAY_SIZE(regs), covered;
 

@@ -59,6 +59,8 @@ enum usrcache_access {
  * @USRCACHE_MONITOR_KERNEL: From the module, or fail with -ENODEV.
  * @USRCACHE_MONITOR_MANUAL: The caller reports every change with usrcache_invalidate().
  * @USRCACHE_MONITOR_NONE: Not at all: every get registers, every put deregisters.
+ *
+ * A provider's memory needs no module, and is cached unless NONE was asked for.
  */
 enum usrcache_monitor {
 	USRCACHE_MONITOR_AUTO,
@@ -282,7 +284,9 @@ int usrcache_invalidate(struct usrcache *cache, const void *addr, size_t len);
  * @cache: The cache.
  *
  * Gets and puts do this a little at a time. A program that goes quiet should
- * call it, or memory that it has freed stays pinned by the device.
+ * call it, or memory that it has freed stays pinned by the device. Only this
+ * call, usrcache_evict() and a shortage look for all device entries whose memory has
+ * been freed, and usrcache_fd() does not become readable for them.
  *
  * Return: 0 or -EINVAL.
  */
@@ -305,6 +309,9 @@ int usrcache_fd(struct usrcache *cache, int *fd);
  * @cache: The cache.
  * @count: The most to evict. SIZE_MAX is all that are idle.
  * @evicted: Receives how many there were. May be NULL.
+ *
+ * Host and device entries each have their own order, and it takes from whichever
+ * are more. Those that are dead go too, and are not counted.
  *
  * Return: 0, also if nothing was idle, or -EINVAL.
  */
@@ -339,7 +346,7 @@ int usrcache_flush(struct usrcache *cache);
  * @max_bytes: The limit in force.
  * @monitor: The &enum usrcache_monitor in force, never AUTO.
  * @device_hits: The part of @hits that was in a provider's memory.
- * @device_misses: The same of @misses.
+ * @device_misses: The same of @misses, but for lookups, which ask no provider.
  * @device_registrations: The same of @registrations.
  * @device_uncached: The same of @uncached.
  * @device_evictions: The same of @evictions.

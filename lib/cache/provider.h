@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: MIT */
+/* Asking a cache's providers. They are the program's code, so hold no lock. */
+#ifndef USRC_PROVIDER_H
+#define USRC_PROVIDER_H
+
+#include "cache/cache.h"
+
+#pragma GCC visibility push(hidden)
+
+/* Copies the providers that settings->attr names into @settings. Sets the message on failure. */
+int usrc_providers_copy_in(struct cache_settings *settings);
+
+/*
+ * Finds the allocation that holds @addr. Returns its provider's number, 0 for host memory, or
+ * -EIO if no provider claims it and one of them could not tell.
+ */
+int usrc_providers_query(struct usrcache *cache, uintptr_t addr,
+			 struct usrcache_allocation *allocation);
+
+/* Tells whether a range that was found to start in host memory may have device memory in it. */
+bool usrc_providers_claim_part(struct usrcache *cache, uintptr_t start, uintptr_t end);
+
+int usrc_provider_prepare(struct usrcache *cache, unsigned int number,
+			  const struct usrcache_allocation *allocation);
+
+/* Stands in for a provider's identify. */
+int usrc_provider_query_id(const struct usrcache_provider *provider, uintptr_t addr, uint64_t *id);
+
+#pragma GCC visibility pop
+
+/* Providers are numbered from 1. */
+static inline const struct usrcache_provider *provider_at(const struct usrcache *cache,
+							  unsigned int number)
+{
+	return &settings_of(cache)->providers[number - 1];
+}
+
+static inline bool provider_confirms(const struct usrcache_provider *provider, uintptr_t addr,
+				     uint64_t id)
+{
+	/* So that a provider which forgets to answer confirms nothing. */
+	uint64_t now = ~id;
+	int err = likely(provider->identify) ? provider->identify(provider->ctx, (void *)addr, &now) :
+					       usrc_provider_query_id(provider, addr, &now);
+
+	return !err && now == id;
+}
+
+static inline uintptr_t allocation_end(const struct usrcache_allocation *allocation)
+{
+	return (uintptr_t)allocation->addr + allocation->len;
+}
+
+#endif
