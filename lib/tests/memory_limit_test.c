@@ -184,6 +184,59 @@ TEST_F(cache, drivers_limits_and_errors)
 	EXPECT_TRUE(CACHED(500, 1, 0));
 }
 
+static bool refuse_to_keep(void *handle)
+{
+	return false;
+}
+
+/* As a verbs cache does after ibv_fork_init(), on a kernel that does not copy pinned pages. */
+TEST_F(cache, entry_that_the_driver_cannot_keep_ends_at_its_last_put)
+{
+	const struct usrc_driver driver = { .keep = refuse_to_keep };
+	const struct usrcache_reg *held;
+
+	ASSERT_EQ(0, usrcache_destroy(self->cache));
+	gpu_init(&gpu, &self->attr);
+	ASSERT_EQ(0, usrc_cache_create(&self->attr, &driver, &self->cache));
+	ALLOC(0, 4);
+	GET(0, 1, &held);
+	EXPECT_TRUE(CACHED(3, 1, 0));
+	usrcache_put(self->cache, held);
+	EXPECT_EQ(1, self->fake.deregs);
+}
+
+/* Undoes the count of the last dereg, if that was refused. */
+static void stay_registered(struct fake *fake, struct fake_region *region)
+{
+	if (region->registered)
+		return;
+	region->registered = 1;
+	fake->deregs--;
+	fake->bytes += region->what.len;
+}
+
+TEST_F(cache, refused_deregistration_counts_against_the_device_limit)
+{
+	self->attr.flags = USRCACHE_RETRY_DEREG;
+	self->attr.max_device_bytes = 2 * PAGE;
+	WITH_GPU();
+	FILL(1);
+	FREE(0, 2);
+	self->fake.dereg_error = -EBUSY;
+	self->fake.on_dereg = stay_registered;
+	EXPECT_EQ(0, usrcache_progress(self->cache));
+	EXPECT_EQ(2 * PAGE, STAT(device_bytes));
+	ALLOC(10, 2);
+	TOUCH(10, 1, 0);
+	TOUCH(100, 1, 0);
+	EXPECT_EQ(1, STAT(uncached));
+	EXPECT_EQ(1, STAT(device_uncached));
+
+	self->fake.dereg_error = 0;
+	EXPECT_EQ(0, usrcache_progress(self->cache));
+	EXPECT_EQ(0, STAT(device_bytes));
+}
+
 TEST_F(cache, progress_drops_what_has_been_freed)
 {
 	WITH_GPU();

@@ -15,7 +15,8 @@ extern "C" {
  * which addresses are its own, and gives each allocation an identity. A cache
  * that has providers in &struct usrcache_attr registers such an allocation
  * whole, and asks for the identity again at every hit. These are its device
- * entries. Everything that no provider claims is host memory.
+ * entries. Everything that no provider claims is host memory, and must not
+ * share a page with memory that one does.
  */
 
 /* The most providers that one cache can have. */
@@ -65,7 +66,7 @@ struct usrcache_allocation {
  *                 alignment, and may span allocations. After an error, or if this is NULL,
  *                 a verbs cache registers by address.
  * @prepare: Makes an allocation fit for an adapter to use, before it is first registered. It
- *           runs again if the cache has kept no entry of that allocation, and for
+ *           may run again for the same allocation, and runs for
  *           %USRCACHE_ALLOCATION_NO_CACHE too. An error fails the get. May be NULL.
  *
  * The callbacks return 0 or a negative errno. They run with no lock of the cache held, on

@@ -20,6 +20,10 @@ extern "C" {
  * gets fail with -EPERM. It has %USRCACHE_RETRY_DEREG, and its default limits
  * stay within the adapter's max_mr and max_mr_size.
  *
+ * Memory that one of @attr's providers can export is registered with
+ * ibv_reg_dmabuf_mr(), and if that fails with ibv_reg_mr(). Either way the keys
+ * work with the buffer's own address, and the region's addr is its first byte.
+ *
  * Return: As usrcache_create().
  */
 int usrcache_verbs_create(struct ibv_pd *pd, const struct usrcache_attr *attr,
@@ -51,8 +55,8 @@ static inline uint32_t usrcache_verbs_lkey(const struct usrcache_reg *reg)
  * usrcache_verbs_rkey() - The remote key of a registration
  * @reg: As for usrcache_verbs_mr().
  *
- * Return: The key. Unless the request was private, it opens whole pages and
- * stays valid after the put.
+ * Return: The key. Unless the request was private, it opens whole pages, or whole
+ * allocations of device memory, and stays valid after the put.
  */
 static inline uint32_t usrcache_verbs_rkey(const struct usrcache_reg *reg)
 {
