@@ -7,7 +7,8 @@ SELFTEST_SOURCES := $(wildcard $(patsubst %,selftests/%/*.c,module cache peer ud
 SELFTEST_MAINS := $(filter %_test.c,$(SELFTEST_SOURCES))
 SELFTEST_NAMES := $(sort $(basename $(notdir $(SELFTEST_MAINS))))
 SELFTESTS := $(addprefix $(KSELFTEST)/usrcache/,$(SELFTEST_NAMES))
-SELFTEST_HELPERS := $(filter-out %_test.c,$(SELFTEST_SOURCES)) examples/loopback.c lib/tests/fake.c
+SELFTEST_HELPERS := $(filter-out %_test.c,$(SELFTEST_SOURCES)) examples/loopback.c lib/tests/fake.c \
+	lib/tests/fake_gpu.c
 SELFTEST_LIBS := $(O)/obj/selftests/helpers.a $(call static,usrcache-udreg usrcache-verbs usrcache)
 
 $(O)/obj/selftests/%.o: LOCAL_CFLAGS += $(HARNESS_CFLAGS)
@@ -18,6 +19,8 @@ $(O)/obj/selftests/helpers.a: $(call objects,$(SELFTEST_HELPERS))
 
 $(SELFTESTS): LOCAL_LIBS = $(call libs_of,libibverbs liburing)
 $(KSELFTEST)/usrcache/static_link_test: LOCAL_LIBS = -static $(call libs_of,liburing)
+$(KSELFTEST)/usrcache/device_memory_test: LOCAL_LIBS += \
+	-Wl,--wrap=ibv_reg_dmabuf_mr,--wrap=ibv_dofork_range
 
 $(foreach main,$(SELFTEST_MAINS),\
 	$(eval $(KSELFTEST)/usrcache/$(basename $(notdir $(main))): $(call objects,$(main))))

@@ -29,6 +29,26 @@ static int reg_mr(void *pd, const struct usrcache_request *what, void **handle)
 	return *handle ? 0 : -(errno ?: EIO);
 }
 
+/*
+ * It takes none of the private flags. libibverbs hides nothing from a forked child for such a
+ * region, and gives it the offset as its address, which nothing in the library reads again.
+ */
+static int reg_dmabuf_mr(void *pd, const struct usrcache_request *what, int fd, uint64_t offset,
+			 void **handle)
+{
+	struct ibv_mr *mr;
+
+	if (what->access & PRIVATE_ACCESS)
+		return -EOPNOTSUPP;
+	errno = 0;
+	mr = ibv_reg_dmabuf_mr(pd, offset, what->len, (uintptr_t)what->addr, fd, (int)what->access);
+	if (!mr)
+		return -(errno ?: EIO);
+	mr->addr = what->addr;
+	*handle = mr;
+	return 0;
+}
+
 int usrcache_verbs_create(struct ibv_pd *pd, const struct usrcache_attr *attr,
 			  struct usrcache **cache)
 {
@@ -57,5 +77,6 @@ int usrcache_verbs_create(struct ibv_pd *pd, const struct usrcache_attr *attr,
 	if (ibv_query_device(pd->context, &device))
 		device = (struct ibv_device_attr) {};
 	driver = usrc_verbs_driver(&device);
+	driver.reg_dmabuf = reg_dmabuf_mr;
 	return usrc_cache_create(&ours, &driver, cache);
 }
