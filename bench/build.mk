@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 
-$(foreach name,hit_usrcache hit_local hit_table hit_tail,\
+$(foreach name,hit_usrcache hit_local hit_table hit_tail device_hit,\
 	$(eval $(call program,bench/$(name),bench/$(name).c bench/measure.c,usrcache)))
 $(eval $(call program,bench/cost,bench/cost.c bench/measure.c examples/loopback.c,usrcache-verbs usrcache,libibverbs))
 $(eval $(call program,bench/peer,bench/peer.c bench/measure.c,usrcache))
