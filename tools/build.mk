@@ -7,7 +7,7 @@ TOOL_PACKAGES :=
 # The subcommands that are programs of their own: see main.c.
 TOOL_PROGRAMS :=
 
-TOOL_SOURCES += $(patsubst %,tools/%.c,prefix run environment executable readiness runtimes hits) \
+TOOL_SOURCES += $(patsubst %,tools/%.c,prefix run environment executable readiness runtimes hits gpu) \
 	plugins/preload/summary.c
 $(O)/obj/tools/%.o: LOCAL_CFLAGS += -Iplugins
 
@@ -36,6 +36,7 @@ endif
 
 # Static, so that it runs wherever bindir and libdir are.
 $(eval $(call program,bin/usrcache,$(TOOL_SOURCES),usrcache,$(TOOL_PACKAGES),static))
+$(O)/bin/usrcache: private LOCAL_LIBS = -ldl
 $(O)/bin/usrcache: | $(TOOL_PROGRAMS) $(XPMEM)
 lib: $(O)/bin/usrcache
 

@@ -62,7 +62,8 @@ static bool use_the_variables(const struct libraries *libraries, const struct pr
 	bool ok = list && use("LD_PRELOAD", list) &&
 		  (!settings->stats || use(USRC_STATS_VARIABLE, settings->stats)) &&
 		  (!settings->report || use(USRC_REPORT_VARIABLE, settings->report)) &&
-		  (!settings->remote || use(USRC_REMOTE_VARIABLE, settings->remote));
+		  (!settings->remote || use(USRC_REMOTE_VARIABLE, settings->remote)) &&
+		  (!settings->gpu || use(USRC_GPU_VARIABLE, settings->gpu));
 
 	free(list);
 	for (const struct runtime_variable *v = runtime_variables(); ok && v->name; v++)

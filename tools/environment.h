@@ -17,7 +17,7 @@ struct libraries {
 
 /* The library's own settings. NULL leaves a variable as it is. */
 struct preload_settings {
-	const char *stats, *report, *remote;
+	const char *stats, *report, *remote, *gpu;
 };
 
 /* Whether LD_PRELOAD can hold this path, for which it has no way of quoting. */

@@ -31,6 +31,11 @@ const char *const count_keys[N_COUNTS] = {
 	[EVICTIONS] = "evictions",
 	[REGISTERING_NS] = "registering_ns",
 	[PEAK_PINNED_BYTES] = "peak_pinned_bytes",
+	[DEVICE_HITS] = "device_hits",
+	[DEVICE_MISSES] = "device_misses",
+	[DEVICE_REGISTRATIONS] = "device_registrations",
+	[DEVICE_INVALIDATIONS] = "device_invalidations",
+	[DEVICE_EVICTIONS] = "device_evictions",
 };
 
 /* The file that is being read. */
@@ -127,6 +132,11 @@ static bool check_count(const struct input *input, const char *key, const json_t
 	return true;
 }
 
+static int counts_in(const json_t *root)
+{
+	return json_object_get(root, count_keys[DEVICE_HITS]) ? N_COUNTS : DEVICE_HITS;
+}
+
 static bool check_report(const struct input *input, const json_t *root)
 {
 	const json_t *format = json_object_get(root, FORMAT_KEY);
@@ -138,7 +148,7 @@ static bool check_report(const struct input *input, const json_t *root)
 	if (json_integer_value(format) != FORMAT)
 		return skip(input, "its '" FORMAT_KEY "' is not %d: read it with the release that wrote it",
 			    FORMAT);
-	for (int i = 0; i < N_COUNTS; i++)
+	for (int i = 0; i < counts_in(root); i++)
 		if (!check_count(input, count_keys[i], json_object_get(root, count_keys[i]),
 				 input->job->total[i]))
 			return false;
@@ -177,10 +187,12 @@ static struct reason *new_reason(struct job *job, const char *key, const json_t 
 static void add_report(struct job *job, const json_t *root)
 {
 	json_t *uncached = json_object_get(root, "uncached"), *entry;
-	uint64_t counts[N_COUNTS];
+	uint64_t counts[N_COUNTS] = {};
 	const char *key;
 
-	for (int i = 0; i < N_COUNTS; i++) {
+	if (job->n_counts < counts_in(root))
+		job->n_counts = counts_in(root);
+	for (int i = 0; i < counts_in(root); i++) {
 		counts[i] = json_integer_value(json_object_get(root, count_keys[i]));
 		job->total[i] += counts[i];
 		if (counts[i] > job->largest[i])

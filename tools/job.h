@@ -14,6 +14,12 @@ enum count {
 	EVICTIONS,
 	REGISTERING_NS,
 	PEAK_PINNED_BYTES,
+	/* A file has the rest only under --gpu. */
+	DEVICE_HITS,
+	DEVICE_MISSES,
+	DEVICE_REGISTRATIONS,
+	DEVICE_INVALIDATIONS,
+	DEVICE_EVICTIONS,
 	N_COUNTS,
 };
 
@@ -33,6 +39,7 @@ struct skipped_file {
 struct job {
 	uint64_t processes;
 	uint64_t served_processes;	/* those that made a call */
+	int n_counts;			/* DEVICE_HITS, unless some file has the rest */
 	uint64_t total[N_COUNTS];
 	uint64_t largest[N_COUNTS];	/* in any one process */
 	struct reason *reasons;		/* by calls, most first */

@@ -31,6 +31,11 @@ static const char *const labels[N_COUNTS] = {
 	[EVICTIONS] = "evictions",
 	[REGISTERING_NS] = "time registering",
 	[PEAK_PINNED_BYTES] = "peak pinned bytes",
+	[DEVICE_HITS] = "device hits",
+	[DEVICE_MISSES] = "device misses",
+	[DEVICE_REGISTRATIONS] = "device registrations",
+	[DEVICE_INVALIDATIONS] = "device invalidations",
+	[DEVICE_EVICTIONS] = "device evictions",
 };
 
 static void print_value(enum count count, uint64_t value)
@@ -51,7 +56,7 @@ static void print_counts(const struct job *job)
 	printf("%-*s ", LABEL_WIDTH, "hit rate");
 	print_hit_rate(VALUE_WIDTH, job->total[HITS], job->total[MISSES]);
 	putchar('\n');
-	for (int i = 0; i < N_COUNTS; i++) {
+	for (int i = 0; i < job->n_counts; i++) {
 		printf("%-*s", LABEL_WIDTH, labels[i]);
 		print_value(i, job->total[i]);
 		print_value(i, job->largest[i]);
@@ -84,9 +89,9 @@ static void print_table(const struct job *job)
 		       idle, job->processes, job->processes == 1 ? "" : "es", USRC_NO_CALLS);
 }
 
-static void print_json_counts(const uint64_t counts[N_COUNTS])
+static void print_json_counts(const struct job *job, const uint64_t counts[N_COUNTS])
 {
-	for (int i = 0; i < N_COUNTS; i++)
+	for (int i = 0; i < job->n_counts; i++)
 		printf("%s\"%s\":%" PRIu64, i ? "," : "", count_keys[i], counts[i]);
 }
 
@@ -109,9 +114,9 @@ static void print_json(const struct job *job)
 	fputs(",\"hit_rate\":", stdout);
 	print_json_hit_rate(job->total[HITS], job->total[MISSES]);
 	putchar(',');
-	print_json_counts(job->total);
+	print_json_counts(job, job->total);
 	fputs(",\"largest\":{", stdout);
-	print_json_counts(job->largest);
+	print_json_counts(job, job->largest);
 	fputs("},\"uncached\":{", stdout);
 	for (size_t i = 0; i < job->n_reasons; i++) {
 		fputs(i ? "," : "", stdout);

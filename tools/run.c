@@ -10,6 +10,7 @@
 
 #include "environment.h"
 #include "executable.h"
+#include "gpu.h"
 #include "prefix.h"
 #include "preload/summary.h"
 #include "readiness.h"
@@ -38,6 +39,8 @@ static const char help[] =
 	"                   pages  also for part of it, so a key may reach beyond your buffer,\n"
 	"                          in whole pages, as under the runtimes' own caches\n"
 	"                   none   never: only those without remote rights are cached\n"
+	"  --gpu LIST     look after these vendors' GPU memory: cuda, rocm or ze, with commas.\n"
+	"                 CUDA's is then cached, by the identity of each allocation\n"
 	"  --require      fail, rather than execute the program without the cache\n"
 	"  --print-env    print the variables as shell commands, and execute nothing\n"
 	"\n"
@@ -68,6 +71,7 @@ static bool read_options(int argc, char **argv, struct launch *launch, int *stat
 		{ "stats", no_argument, NULL, 's' },
 		{ "report", required_argument, NULL, 'o' },
 		{ "remote", required_argument, NULL, 'm' },
+		{ "gpu", required_argument, NULL, 'g' },
 		{ "require", no_argument, NULL, 'q' },
 		{ "print-env", no_argument, NULL, 'p' },
 		{ "help", no_argument, NULL, 'h' },
@@ -86,6 +90,9 @@ static bool read_options(int argc, char **argv, struct launch *launch, int *stat
 			break;
 		case 'm':
 			settings->remote = optarg;
+			break;
+		case 'g':
+			settings->gpu = optarg;
 			break;
 		case 'q':
 			launch->require = true;
@@ -106,6 +113,8 @@ static bool read_options(int argc, char **argv, struct launch *launch, int *stat
 
 	if (settings->remote && !is_remote_mode(settings->remote))
 		*status = usage_error("--remote takes " REMOTE_MODES ", not '%s'", settings->remote);
+	else if (settings->gpu && !is_gpu_list(settings->gpu))
+		*status = usage_error("--gpu takes " GPU_LISTS ", not '%s'", settings->gpu);
 	else if (settings->report && !*settings->report)
 		*status = usage_error("--report needs a folder");
 	else if (launch->print && optind < argc)
@@ -133,10 +142,13 @@ static bool complete_settings(struct preload_settings *settings)
 	settings->stats = settings->stats ?: inherited(USRC_STATS_VARIABLE);
 	settings->report = settings->report ?: inherited(USRC_REPORT_VARIABLE);
 	settings->remote = settings->remote ?: inherited(USRC_REMOTE_VARIABLE);
+	settings->gpu = settings->gpu ?: inherited(USRC_GPU_VARIABLE);
 
 	if (settings->remote && !is_remote_mode(settings->remote))
 		complain(USRC_REMOTE_VARIABLE "='%.64s' is not valid: use " REMOTE_MODES ".",
 			 settings->remote);
+	else if (settings->gpu && !is_gpu_list(settings->gpu))
+		complain(USRC_GPU_VARIABLE "='%.64s' is not valid: use " GPU_LISTS ".", settings->gpu);
 	else if (usrc_settings_complete(&cache, "", SIZE_MAX, SIZE_MAX))
 		complain("%s", usrcache_last_error());
 	else
@@ -210,6 +222,7 @@ static void report_no_calls(const struct launch *launch)
 	struct usrc_summary summary;
 
 	usrc_summary_init(&summary, launch->argv[0]);
+	summary.wants_gpu |= !!settings->gpu;
 	if (settings->stats && strcmp(settings->stats, "0") != 0)
 		usrc_summary_print(&summary);
 	if (settings->report)
@@ -239,6 +252,8 @@ static int go_with_cache(struct launch *launch)
 		return EXIT_CANNOT_SET_UP;
 	}
 	if (!complete_settings(settings) || (settings->report && !prepare_report_folder(launch)))
+		return EXIT_CANNOT_SET_UP;
+	if (settings->gpu && !check_gpus(settings->gpu, launch->libraries.preload, launch->require))
 		return EXIT_CANNOT_SET_UP;
 	if (launch->print)
 		return print_environment(&launch->libraries, settings) ? EXIT_SUCCESS : out_of_memory();

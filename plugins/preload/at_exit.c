@@ -38,6 +38,7 @@ static void add_cache(struct usrc_client *client)
 	client->ops->peek_stats(client, &stats);
 	summary.invalidations += stats.invalidations;
 	summary.evictions += stats.evictions;
+	usrc_count_device(summary.device, &stats);
 }
 
 static void add_up(const struct usrc_counters *counters)
@@ -51,6 +52,9 @@ static void add_up(const struct usrc_counters *counters)
 	summary.peak_pinned_bytes = READ_ONCE(counters->peak_pinned_bytes);
 	for (int i = 0; i < USRC_NR_REASONS; i++)
 		summary.uncached[i] = READ_ONCE(counters->uncached[i]);
+	summary.gpu_providers = READ_ONCE(counters->gpu_providers);
+	for (int i = 0; i < USRC_NR_DEVICE_COUNTS; i++)
+		summary.device[i] = READ_ONCE(counters->device[i]);
 	usrc_clients_walk_unlocked(add_cache);
 }
 

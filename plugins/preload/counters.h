@@ -27,6 +27,16 @@ enum usrc_reason {
 	USRC_NR_REASONS,
 };
 
+/* The part of the counts that was in GPU memory. */
+enum usrc_device_count {
+	USRC_DEVICE_HITS,
+	USRC_DEVICE_MISSES,
+	USRC_DEVICE_REGISTRATIONS,
+	USRC_DEVICE_INVALIDATIONS,
+	USRC_DEVICE_EVICTIONS,
+	USRC_NR_DEVICE_COUNTS,
+};
+
 struct usrc_counters {
 	uint64_t magic;
 	uint64_t pid;			/* in its own namespace; a child inherits the descriptor */
@@ -40,13 +50,17 @@ struct usrc_counters {
 	uint64_t invalidations;		/* these two of caches that have been destroyed */
 	uint64_t evictions;
 	uint64_t uncached[23];		/* by enum usrc_reason */
-	uint64_t reserved[32];
+	uint64_t gpu_providers;		/* how many of those that were asked for could be loaded */
+	uint64_t device[USRC_NR_DEVICE_COUNTS];	/* of caches that have been destroyed */
+	uint64_t reserved[26];
 
 	/* By thread number, so that threads share no line. Number 0 adds atomically. */
 	struct {
 		uint64_t hits;
 	} __aligned(CACHE_LINE) threads[USRC_COUNTER_THREADS];
 };
+
+_Static_assert(offsetof(struct usrc_counters, threads) == 512, "other releases look for them there");
 
 static inline uint64_t usrc_counters_hits(const struct usrc_counters *counters)
 {

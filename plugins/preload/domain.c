@@ -4,6 +4,7 @@
 
 #include "cache/entry.h"
 #include "domain.h"
+#include "gpu.h"
 #include "watch/fork.h"
 
 #define PCI_VENDOR_MELLANOX 0x02c9
@@ -128,7 +129,7 @@ static bool is_mlx5(const struct ibv_device_attr *device)
 	       (part < 0x5a00 || part > 0x67ff);
 }
 
-static void make_cache(struct usrc_domain *domain, struct ibv_pd *pd)
+static void make_cache(struct usrc_domain *domain, struct ibv_pd *pd, struct usrc_gpus *gpus)
 {
 	const struct usrcache_attr attr = {
 		.size = sizeof(attr),
@@ -137,6 +138,8 @@ static void make_cache(struct usrc_domain *domain, struct ibv_pd *pd)
 		.dereg = dereg_mr,
 		.ctx = domain,
 		.flags = USRCACHE_NO_FORK | USRCACHE_RETRY_DEREG,
+		.providers = gpus->providers,
+		.nr_providers = gpus->count,
 	};
 	struct ibv_device_attr device;
 	struct usrc_driver driver;
@@ -147,6 +150,8 @@ static void make_cache(struct usrc_domain *domain, struct ibv_pd *pd)
 	driver = usrc_verbs_driver(&device);
 	driver.dereg_kept = dereg_kept_mr;
 	driver.not_cached = not_cached;
+	/* No mode lets a remote key open a whole allocation. */
+	driver.narrow_access = RIGHTS & ~USRCACHE_LOCAL_WRITE;
 	if (driver.is_good_range)
 		driver.is_good_range = is_good_range;
 
@@ -155,6 +160,15 @@ static void make_cache(struct usrc_domain *domain, struct ibv_pd *pd)
 	domain->why_no_cache = err == -ENOMEM ? USRC_NO_RESOURCES : USRC_NO_MODULE;
 	domain->context = pd->context;
 	domain->is_mlx5 = is_mlx5(&device);
+}
+
+void usrc_count_device(uint64_t *device, const struct usrcache_stats *stats)
+{
+	usrc_count(&device[USRC_DEVICE_HITS], stats->device_hits);
+	usrc_count(&device[USRC_DEVICE_MISSES], stats->device_misses);
+	usrc_count(&device[USRC_DEVICE_REGISTRATIONS], stats->device_registrations);
+	usrc_count(&device[USRC_DEVICE_INVALIDATIONS], stats->device_invalidations);
+	usrc_count(&device[USRC_DEVICE_EVICTIONS], stats->device_evictions);
 }
 
 /* Needs the lock. Returns false if the program still holds a region from the cache. */
@@ -170,11 +184,12 @@ static bool destroy_cache(struct usrc_domain *domain, unsigned int flags)
 	domain->cache = NULL;
 	usrc_count(&usrc_domains->counters->invalidations, stats.invalidations);
 	usrc_count(&usrc_domains->counters->evictions, stats.evictions);
+	usrc_count_device(usrc_domains->counters->device, &stats);
 	return true;
 }
 
 /* Needs the lock. Takes the first free slot from where usrc_domain_find() starts. */
-static struct usrc_domain *domain_add(struct ibv_pd *pd)
+static struct usrc_domain *domain_add(struct ibv_pd *pd, struct usrc_gpus *gpus)
 {
 	size_t home = usrc_domain_home(pd);
 
@@ -182,7 +197,7 @@ static struct usrc_domain *domain_add(struct ibv_pd *pd)
 		struct usrc_domain *domain = &usrc_domains->slots[(home + i) % USRC_MAX_DOMAINS];
 
 		if (!domain->pd || (domain->pd == VACATED && destroy_cache(domain, 0))) {
-			make_cache(domain, pd);
+			make_cache(domain, pd, gpus);
 			store_release(&domain->pd, pd);
 			return domain;
 		}
@@ -193,11 +208,14 @@ static struct usrc_domain *domain_add(struct ibv_pd *pd)
 struct usrc_domain *usrc_domain_get(struct ibv_pd *pd)
 {
 	struct usrc_domain *domain;
+	struct usrc_gpus gpus;
 
 	if (!usrc_counters())
 		return NULL;
+	usrc_gpus_load(&gpus);
+	WRITE_ONCE(usrc_domains->counters->gpu_providers, gpus.count);
 	pthread_mutex_lock(&usrc_domains->lock);
-	domain = usrc_domain_find(pd) ?: domain_add(pd);
+	domain = usrc_domain_find(pd) ?: domain_add(pd, &gpus);
 	pthread_mutex_unlock(&usrc_domains->lock);
 	return domain;
 }

@@ -78,6 +78,9 @@ static inline struct usrc_domain *usrc_domain_find(const struct ibv_pd *pd)
 struct usrc_counters *usrc_counters(void);
 struct usrc_domain *usrc_domain_get(struct ibv_pd *pd);
 
+/* Adds a cache's figures to an array that is indexed by enum usrc_device_count. */
+void usrc_count_device(uint64_t *device, const struct usrcache_stats *stats);
+
 /* Asks the device, and counts that. It leaves errno as libibverbs does. */
 struct ibv_mr *usrc_register(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 			     unsigned int access);

@@ -33,7 +33,7 @@ const struct usrc_reason_text usrc_reasons[USRC_NR_REASONS] = {
 	[USRC_UNWATCHABLE] = {
 		"unwatchable",
 		"it was GPU or other device memory, or a disk file mapped for writing",
-		"send from ordinary memory, or leave the runtime's own cache on",
+		"send from ordinary memory, or leave the runtime's own cache on, or for CUDA memory try --gpu=cuda",
 	},
 	[USRC_OVER_LIMIT] = {
 		"over_limit",
@@ -119,9 +119,9 @@ static long rank_from_environment(void)
 
 void usrc_summary_init(struct usrc_summary *summary, const char *program)
 {
-	const char *slash = strrchr(program, '/');
+	const char *slash = strrchr(program, '/'), *gpu = secure_getenv(USRC_GPU_VARIABLE);
 
-	*summary = (struct usrc_summary) { .rank = rank_from_environment() };
+	*summary = (struct usrc_summary) { .rank = rank_from_environment(), .wants_gpu = gpu && *gpu };
 	snprintf(summary->program, sizeof(summary->program), "%s", slash ? slash + 1 : program);
 	gethostname(summary->host, sizeof(summary->host) - 1);
 }
@@ -160,9 +160,16 @@ static void append_counts(struct buffer *buffer, const struct usrc_summary *summ
 		{ "evictions", summary->evictions },
 		{ "registering_ns", summary->registering_ns },
 		{ "peak_pinned_bytes", summary->peak_pinned_bytes },
+		{ "gpu_providers", summary->gpu_providers },
+		{ "device_hits", summary->device[USRC_DEVICE_HITS] },
+		{ "device_misses", summary->device[USRC_DEVICE_MISSES] },
+		{ "device_registrations", summary->device[USRC_DEVICE_REGISTRATIONS] },
+		{ "device_invalidations", summary->device[USRC_DEVICE_INVALIDATIONS] },
+		{ "device_evictions", summary->device[USRC_DEVICE_EVICTIONS] },
 	};
+	size_t shown = ARRAY_SIZE(counts) - (summary->wants_gpu ? 0 : 1 + USRC_NR_DEVICE_COUNTS);
 
-	for (size_t i = 0; i < ARRAY_SIZE(counts); i++)
+	for (size_t i = 0; i < shown; i++)
 		append(buffer, "%s%s%s%" PRIu64, before, counts[i].name, between, counts[i].value);
 }
 

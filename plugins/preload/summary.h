@@ -13,6 +13,15 @@
 #define USRC_STATS_VARIABLE "USRCACHE_RUN_STATS"
 #define USRC_REPORT_VARIABLE "USRCACHE_RUN_REPORT"
 #define USRC_REMOTE_VARIABLE "USRCACHE_RUN_REMOTE"
+#define USRC_GPU_VARIABLE "USRCACHE_RUN_GPU"
+
+/* With that last one, this library is loaded from beside the preload library, for this call. */
+#define USRC_GPU_LIBRARY "libusrcache-gpu.so.1"
+#define USRC_GPU_CALL "usrcache_gpu_providers"
+
+struct usrcache_provider;
+typedef int usrc_gpu_providers_t(const char *names, const struct usrcache_provider ***providers,
+				 size_t *count);
 
 #define USRC_NO_CALLS "made no call that usrcache could serve: it registers no memory, is linked statically, or finds libibverbs' functions with dlsym or dlvsym, as NCCL does"
 
@@ -34,6 +43,10 @@ struct usrc_summary {
 	uint64_t hits, misses, registrations, invalidations, evictions;
 	uint64_t registering_ns, peak_pinned_bytes;
 	uint64_t uncached[USRC_NR_REASONS];
+
+	bool wants_gpu;		/* otherwise the rest is left out */
+	uint64_t gpu_providers;
+	uint64_t device[USRC_NR_DEVICE_COUNTS];
 };
 
 /* Zeroes the counts, and fills in who this process is. Only this reads the environment. */

@@ -14,7 +14,12 @@ preload_in_guest() {
 		done
 		LD_PRELOAD=$LD_PRELOAD:$0/rereg.so "$0/verbs_test" \
 			-t rereg_ends_the_key_that_it_replaces \
-			-t rereg_answers_as_for_a_real_region_and_spares_others' /run/usrcache/preload
+			-t rereg_answers_as_for_a_real_region_and_spares_others
+		export LD_PRELOAD=$0/gpu/libusrcache-preload.so
+		"$0/gpu_test" -t library_is_loaded_only_if_asked_for
+		USRCACHE_RUN_GPU=rocm,cuda USRCACHE_RUN_STATS=1 "$0/gpu_test"
+		USRCACHE_RUN_GPU=cuda USRCACHE_RUN_REMOTE=pages "$0/gpu_test" \
+			-t remote_key_does_not_open_the_allocation' /run/usrcache/preload
 }
 
 need_guest

@@ -16,6 +16,18 @@ $(O)/preload/plugin.so $(O)/preload/rereg.so:
 	@mkdir -p $(@D)
 	$(LINK) -shared -o $@ $^ $(call libs_of,libibverbs) -ldl
 
+# The preload library looks for libusrcache-gpu beside itself, so a copy goes with the stand-in.
+GPU_STANDIN := $(O)/preload/gpu/libusrcache-gpu.so.1
+
+$(eval $(call program,preload/gpu_test,selftests/preload/gpu_test.c examples/loopback.c \
+	lib/tests/fake_gpu.c $(PRELOAD_TEST_HELPERS),,libibverbs))
+$(O)/preload/gpu_test: LOCAL_LIBS = -ldl
+
+$(GPU_STANDIN): $(call objects,selftests/preload/gpu_standin.c lib/tests/fake_gpu.c) $(PRELOAD)
+	@mkdir -p $(@D)
+	cp $(PRELOAD) $(@D)
+	$(LINK) -shared -Wl,-soname,$(@F) -o $@ $(filter %.o,$^)
+
 .PHONY: preload-tests
-everything preload-tests: $(PRELOAD) \
-	$(addprefix $(O)/preload/,verbs_test loading_test plugin.so rereg.so)
+everything preload-tests: $(PRELOAD) $(GPU_STANDIN) \
+	$(addprefix $(O)/preload/,verbs_test loading_test gpu_test plugin.so rereg.so)

@@ -12,6 +12,7 @@ const char *__real_why_module_is_unusable(void);
 const char *__wrap_why_module_is_unusable(void);
 bool __real_module_offers_shares(void);
 bool __wrap_module_offers_shares(void);
+bool __wrap_node_is_ready(void);
 const struct runtime_variable *__real_runtime_variables(void);
 const struct runtime_variable *__wrap_runtime_variables(void);
 
@@ -24,6 +25,11 @@ const char *__wrap_why_module_is_unusable(void)
 bool __wrap_module_offers_shares(void)
 {
 	__real_module_offers_shares();
+	return true;
+}
+
+bool __wrap_node_is_ready(void)
+{
 	return true;
 }
 

@@ -4,10 +4,11 @@
 $(eval $(call program,tool/holder,selftests/tool/holder.c selftests/helpers/util.c,,libibverbs))
 $(eval $(call program,tool/usrcache-without-libmnl,\
 	$(filter-out tools/regions.c,$(TOOL_SOURCES)),usrcache,,static))
+$(O)/tool/usrcache-without-libmnl: LOCAL_LIBS = -ldl
 
 $(eval $(call program,tool/usrcache-always-ready,\
 	$(TOOL_SOURCES) selftests/tool/always_ready.c,usrcache,$(TOOL_PACKAGES),static))
-$(O)/tool/usrcache-always-ready: LOCAL_LIBS = \
+$(O)/tool/usrcache-always-ready: LOCAL_LIBS = -ldl -Wl,--wrap=node_is_ready \
 	-Wl,--wrap=why_module_is_unusable,--wrap=module_offers_shares,--wrap=runtime_variables
 
 $(eval $(call program,tool/opens-device,selftests/tool/opens_device.c selftests/helpers/util.c))

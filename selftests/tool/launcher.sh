@@ -259,6 +259,44 @@ test_run_from_a_prefix_that_has_moved() {
 	refused incomplete 1 'not in this build.*jansson'
 }
 
+test_run_checks_and_passes_on_the_gpu_list() {
+	local list
+
+	for list in '' nvidia 'cuda,' ,ze cud cuda,,ze cudaze; do
+		launch bad --gpu="$list" echo ran
+		refused bad 2 "cuda, rocm or ze.* not '$list'"
+	done
+	USRCACHE_RUN_GPU=all launch bad echo ran
+	refused bad 125 "USRCACHE_RUN_GPU='all'"
+
+	launch nested --gpu=ze,cuda,rocm "$USRCACHE" run printenv USRCACHE_RUN_GPU
+	printed nested ze,cuda,rocm
+	USRCACHE_RUN_GPU=ze launch commands --gpu cuda --print-env
+	grep -x 'export USRCACHE_RUN_GPU=cuda' commands.out
+}
+
+test_run_says_what_the_gpu_switch_lacks() {
+	local launcher=gpu/bin/usrcache-always-ready
+
+	mkdir -p gpu/{bin,lib}
+	cp "$USRCACHE" gpu/bin
+	cp "$PRELOAD" gpu/lib
+	record lacking $launcher run --gpu=cuda echo ran
+	printed lacking ran
+	said lacking "no $WORK/gpu/lib/libusrcache-gpu.so.1, so GPU memory is not cached"
+	record lacking $launcher run --gpu=cuda --require echo ran
+	refused lacking 125 'no .*/libusrcache-gpu.so.1: install'
+
+	cp "$BUILT/preload/gpu/libusrcache-gpu.so.1" gpu/lib
+	record present $launcher run --gpu=rocm echo ran
+	printed present ran
+	[ ! -s present.err ]
+	record present $launcher run --gpu=cuda --require echo ran
+	printed present ran
+	record lacking $launcher run --gpu=rocm --require echo ran
+	refused lacking 125 'gpu=rocm: The stand-in has no such driver'
+}
+
 # Each library that the command loads delays every rank.
 test_run_loads_no_large_library() {
 	ldd "$BUILT/bin/usrcache" >libraries

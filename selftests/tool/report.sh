@@ -52,6 +52,17 @@ test_report_sums_a_job() {
 	grep '^1 of 3 processes made no call' job-table.out
 }
 
+test_report_sums_device_figures_where_there_are_any() {
+	two_ranks gpus
+	"$USRCACHE" run --gpu=cuda --report with-gpu true
+	jq '. + {hits: 7, device_hits: 5, device_misses: 2}' with-gpu/* | tee gpus/{00,2}.json
+	sum gpus
+	exited gpus 0
+	json gpus '[.hits, .device_hits, .device_misses, .device_evictions, .largest.device_hits] ==
+		[1964, 10, 4, 0, 5]'
+	grep -E '^device hits +10 +5$' gpus-table.out
+}
+
 test_report_says_when_there_was_no_call() {
 	process idle/0.json
 	sum idle
