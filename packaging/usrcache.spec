@@ -110,6 +110,14 @@ Requires:       libusrcache%{same}
 %description -n libusrcache-path
 Asks the Subnet Administrator for path records, and keeps the answers.
 
+%package -n libusrcache-gpu
+Summary:        RDMA registration cache that is never stale (GPU memory)
+Requires:       libusrcache%{same}
+
+%description -n libusrcache-gpu
+Tells the usrcache registration cache which memory belongs to CUDA, ROCm or
+Level Zero. It loads a vendor's driver only when a program asks for it.
+
 %if %{fabric}
 %package -n libusrcache-fabric
 Summary:        RDMA registration cache that is never stale (libfabric monitor)
@@ -122,6 +130,7 @@ Gives libfabric's own registration cache the kernel module's invalidations.
 %package -n libusrcache-devel
 Summary:        RDMA registration cache that is never stale (development files)
 Requires:       libusrcache%{same} libusrcache-verbs%{same} libusrcache-path%{same}
+Requires:       libusrcache-gpu%{same}
 %if %{fabric}
 Requires:       libusrcache-fabric%{same}
 %endif
@@ -157,7 +166,7 @@ scripts of MPI libraries take these up unasked.
 %package tools
 Summary:        RDMA registration cache that is never stale (command and manual)
 Recommends:     libusrcache
-Suggests:       usrcache-dkms
+Suggests:       libusrcache-gpu usrcache-dkms
 
 %description tools
 The usrcache command gives unmodified programs the cache, through a preloaded
@@ -275,6 +284,9 @@ depmod %{kernel}
 %files -n libusrcache-path
 %{_libdir}/libusrcache-path.so.*
 
+%files -n libusrcache-gpu
+%{_libdir}/libusrcache-gpu.so.*
+
 %if %{fabric}
 %files -n libusrcache-fabric
 %{_libdir}/libusrcache-fabric.so.*
@@ -285,12 +297,13 @@ depmod %{kernel}
 %{_includedir}/linux/usrcache.h
 %{_includedir}/usrcache
 %{_libdir}/libusrcache.{a,so}
-%{_libdir}/libusrcache-{verbs,path}.{a,so}
+%{_libdir}/libusrcache-{verbs,path,gpu}.{a,so}
 %{_libdir}/pkgconfig/usrcache*.pc
 %{_libdir}/cmake/usrcache
 %{_libdir}/usrcache/xpmem/{include,lib,libxpmem.so,pkgconfig}
 %{_mandir}/man3/usrcache*
 %{_mandir}/man4/usrcache.4*
+%{_mandir}/man7/usrcache-gpu.7*
 %{_mandir}/man7/usrcache-{cache,freelist,path,peer}.7*
 %if %{fabric}
 %{_libdir}/libusrcache-fabric.{a,so}

@@ -45,6 +45,7 @@ endef
 
 # $(eval $(call library,NAME,FOLDER,SOURCES,HEADERS,OUR_LIBRARIES,PACKAGES))
 # FOLDER holds exports.map and one .pc.in. HEADERS are relative to lib/include.
+# A library that needs more than PACKAGES sets a private LIBRARY_LIBS.
 # nodelete: a thread that ends after dlclose() still runs our key's destructor.
 define library
 $(call objects,$(3)): LOCAL_CFLAGS += $(call cflags_of,$(6))
@@ -53,7 +54,7 @@ $(call shared,$(1)): $(call objects,$(3)) $(call shared,$(5)) $(2)/exports.map
 	@mkdir -p $$(@D)
 	$$(LINK) -shared -Wl,-soname,lib$(1).so.1,--version-script,$(2)/exports.map \
 		-Wl,-z,nodelete $(if $(and $(5),$(RUNPATH)),-Wl$$(comma)-rpath$$(comma)'$$(RUNPATH)') \
-		-o $$@.$(VERSION) $$(filter-out %.map,$$^) $(call libs_of,$(6))
+		-o $$@.$(VERSION) $$(filter-out %.map,$$^) $(call libs_of,$(6)) $$(LIBRARY_LIBS)
 	ln -sf lib$(1).so.$(VERSION) $$@.1
 	ln -sf lib$(1).so.1 $$@
 

@@ -73,7 +73,7 @@ user_builds_and_runs() {
 		./demo
 		cc -static -o peer peer.c $(pkg-config --static --cflags --libs usrcache)
 		./peer | grep "through the module"
-		pkg-config --exists --print-errors usrcache-path usrcache-fabric cray-udreg'
+		pkg-config --exists --print-errors usrcache-path usrcache-fabric usrcache-gpu cray-udreg'
 }
 
 # The installed command must find the library and "usrcache report" from where it is.
