@@ -37,3 +37,4 @@ selftests: $(SELFTESTS) $(call shared,usrcache)
 
 include selftests/soak/build.mk
 include selftests/runtimes/build.mk
+include selftests/gpu/build.mk

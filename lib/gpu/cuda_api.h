@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What we use of the CUDA driver's binary interface, as in cuda.h of CUDA 12.0 and 13.2.
+ * What we use of the CUDA driver's binary interface, as in cuda.h of CUDA 13.2.
  * The calls have the names that libcuda.so.1 exports: cuda.h adds each _v2 with a macro.
  * Its enums are ints here, and its handles are void pointers.
  */

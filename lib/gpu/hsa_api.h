@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * What we use of the binary interface of ROCm's HSA runtime, as in hsa.h and hsa_ext_amd.h of
- * ROCm 5.2 and 6.3. Its enums are ints here.
+ * ROCm 6.3. Its enums are ints here.
  */
 #ifndef USRC_GPU_HSA_API_H
 #define USRC_GPU_HSA_API_H

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the files of the stand-in libcuda.so.1 share. */
+#ifndef STANDIN_CUDA_H
+#define STANDIN_CUDA_H
+
+#include "gpu/api/cuda.h"
+#include "memory.h"
+
+#pragma GCC visibility push(hidden)
+
+/* The one context, which is the one device's primary context. */
+extern struct context {
+	unsigned int flags;
+	long references;
+} primary;
+
+/* These give the error that a call must return at once, or 0. @injected is from LOCKED_CALL(). */
+int needs_driver(int injected);
+int needs_context(int injected);
+
+#pragma GCC visibility pop
+
+static inline char *to_pointer(unsigned long long addr)
+{
+	return (char *)(uintptr_t)addr;
+}
+
+#endif
