@@ -12,7 +12,7 @@
 #define BASE ((char *)(1UL << 40))
 #define ALLOCATION (2UL << 20)
 #define LOOKUPS 16384
-#define TURNS 300
+#define TURNS 1000
 
 static unsigned int rounds;
 static char *addresses[LOOKUPS];
@@ -76,7 +76,7 @@ static struct usrcache *device_cache(void)
 		.ctx = &registrations,
 		.monitor = USRCACHE_MONITOR_MANUAL,
 		.providers = providers,
-		.nr_providers = ARRAY_SIZE(providers),
+		.nr_providers = 1,
 	};
 	struct usrcache *cache;
 	int err = usrcache_create(&attr, &cache);

@@ -150,7 +150,7 @@ TEST_F(cache, pieces_pipeline_an_allocation_through_a_small_window)
 	ALLOC(0, 64);
 	while (rest.len) {
 		const struct usrcache_reg *regs[4];
-		size_t count = ARRAY_SIZE(regs), covered;
+		size_t count = 4, covered;
 
 		ASSERT_EQ(0, usrcache_get_pieces(self->cache, &rest, regs, &count, &covered));
 		EXPECT_EQ(rest.addr, regs[0]->addr);

@@ -15,6 +15,7 @@
 #include "helpers/harness.h"
 
 #define THREADS 4
+#define CACHES 2
 #define ZONES 4
 #define ZONE_PAGES 12
 #define PAGES (ZONES * ZONE_PAGES)
@@ -37,7 +38,7 @@ struct region {
 	uint64_t versions[PAGES];
 };
 
-static struct usrcache *caches[2];
+static struct usrcache *caches[CACHES];
 static struct usrcache_attr attr;
 static struct fake_gpu gpu;
 static struct usrcache_provider gpu_itself;
@@ -125,7 +126,7 @@ static void remap(struct dice *dice, size_t first, size_t end)
 	pthread_mutex_unlock(&driver);
 
 	for (size_t i = first; i < end; i++)
-		for (size_t n = 0; was_host[i] && n < ARRAY_SIZE(caches); n++)
+		for (size_t n = 0; was_host[i] && n < CACHES; n++)
 			check(!usrcache_invalidate(caches[n], AT(i), PAGE));
 }
 
@@ -143,7 +144,7 @@ static bool is_current(const struct usrcache_reg *reg, const char *addr, size_t 
 struct worker {
 	pthread_t thread;
 	struct dice dice;
-	struct usrcache_local *locals[ARRAY_SIZE(caches)];
+	struct usrcache_local *locals[CACHES];
 
 	/* One registration is held across other steps, and its memory may go meanwhile. */
 	const struct usrcache_reg *held;
@@ -241,7 +242,7 @@ static void step(struct worker *worker)
 		remap(dice, PAGE_OF(request.addr), PAGE_OF((char *)request.addr + request.len - 1) + 1);
 		pthread_rwlock_unlock(&zones[zone]);
 	} else if (one_in(dice, 60)) {
-		control(dice, pick(dice, caches));
+		control(dice, caches[roll(dice, CACHES)]);
 	} else if (one_in(dice, 10)) {
 		let_go(worker);
 	} else if (one_in(dice, 3)) {
@@ -257,12 +258,12 @@ static void *work(void *arg)
 {
 	struct worker *worker = arg;
 
-	for (size_t n = 0; n < ARRAY_SIZE(caches); n++)
+	for (size_t n = 0; n < CACHES; n++)
 		check(!usrcache_local_open(caches[n], &worker->locals[n]));
 	for (uint64_t i = number_from_env("USRCACHE_TEST_STEPS", 4000); i--;)
 		step(worker);
 	let_go(worker);
-	for (size_t n = 0; n < ARRAY_SIZE(caches); n++)
+	for (size_t n = 0; n < CACHES; n++)
 		usrcache_local_close(worker->locals[n]);
 	return NULL;
 }
@@ -299,7 +300,7 @@ FIXTURE_SETUP(model)
 	if (variant->no_identify)
 		gpu.provider.identify = NULL;
 	max_regions = variant->max_regions;
-	for (size_t n = 0; n < ARRAY_SIZE(caches); n++)
+	for (size_t n = 0; n < CACHES; n++)
 		ASSERT_EQ(0, usrcache_create(&attr, &caches[n]));
 	for (size_t zone = 0; zone < ZONES; zone++) {
 		pthread_rwlock_init(&zones[zone], NULL);
@@ -310,7 +311,7 @@ FIXTURE_SETUP(model)
 
 FIXTURE_TEARDOWN(model)
 {
-	for (size_t n = 0; n < ARRAY_SIZE(caches); n++)
+	for (size_t n = 0; n < CACHES; n++)
 		EXPECT_EQ(0, usrcache_destroy(caches[n]));
 	EXPECT_EQ(0, regions);
 	/* Only the block of per-thread records may remain. */

@@ -541,7 +541,7 @@ TEST_F(cache, pieces_are_allocations)
 	ALLOC(4, 2);
 	ALLOC(6, 2);
 	for (int round = 0; round < 3; round++) {
-		count = ARRAY_SIZE(regs);
+		count = 8;
 		ASSERT_EQ(0, usrcache_get_pieces(self->cache, &request, regs, &count, &covered));
 		ASSERT_EQ(4, count);
 		EXPECT_EQ(9 * PAGE, covered);
@@ -553,7 +553,7 @@ TEST_F(cache, pieces_are_allocations)
 		ALLOC(4, 2);
 	}
 	request.flags = USRCACHE_GET_LOOKUP;
-	count = ARRAY_SIZE(regs);
+	count = 8;
 	ASSERT_EQ(0, usrcache_get_pieces(self->cache, &request, regs, &count, &covered));
 	ASSERT_EQ(1, count);
 	EXPECT_EQ(3 * PAGE, covered);

@@ -17,7 +17,7 @@
 #define INITIAL_USER_NS 0xeffffffdU
 
 /* This much freed device memory can stay alive until something notices that it is free. */
-#define DEFAULT_MAX_DEVICE_BYTES (SIZE_MAX > UINT32_MAX ? (size_t)(4ULL << 30) : SIZE_MAX)
+#define DEFAULT_MAX_DEVICE_BYTES (sizeof(size_t) > 4 ? (size_t)(4ULL << 30) : SIZE_MAX)
 
 struct word {
 	const char *text;

@@ -31,7 +31,7 @@ static void add(struct usrc_gpus *gpus, const struct usrcache_provider *provider
 	for (size_t i = 0; i < gpus->count; i++)
 		if (gpus->providers[i] == provider)
 			return;
-	if (gpus->count < ARRAY_SIZE(gpus->providers))
+	if (gpus->count < USRCACHE_MAX_PROVIDERS)
 		gpus->providers[gpus->count++] = provider;
 }
 

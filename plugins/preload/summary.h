@@ -7,6 +7,8 @@
 #ifndef USRC_PRELOAD_SUMMARY_H
 #define USRC_PRELOAD_SUMMARY_H
 
+#include <usrcache/gpu.h>
+
 #include "counters.h"
 
 /* What the launcher sets, and the library reads as it is loaded. */
@@ -19,9 +21,7 @@
 #define USRC_GPU_LIBRARY "libusrcache-gpu.so.1"
 #define USRC_GPU_CALL "usrcache_gpu_providers"
 
-struct usrcache_provider;
-typedef int usrc_gpu_providers_t(const char *names, const struct usrcache_provider ***providers,
-				 size_t *count);
+typedef __typeof__(usrcache_gpu_providers) usrc_gpu_providers_t;
 
 #define USRC_NO_CALLS "made no call that usrcache could serve: it registers no memory, is linked statically, or finds libibverbs' functions with dlsym or dlvsym, as NCCL does"
 

@@ -208,7 +208,7 @@ TEST_F(pipe, host_and_device_memory_take_turns_at_an_address)
 
 /* Soft-RoCE has no dma-buf. The linker sends the library's calls of these two here. */
 __typeof__(ibv_reg_dmabuf_mr) __real_ibv_reg_dmabuf_mr;
-int __real_ibv_dofork_range(void *base, size_t size);
+__typeof__(int (void *base, size_t size)) __real_ibv_dofork_range;
 
 static struct {
 	bool is_real;
@@ -331,7 +331,7 @@ TEST_F(verbs, registers_through_a_dmabuf)
 {
 	for (int round = 1; round <= 3; round++) {
 		allocate(0, 8);
-		ASSERT_TRUE(SENDS(AT(2) + 3, 100, 0) && SENDS(AT(6), 2 * PAGE, 0));
+		ASSERT_TRUE(SENDS(AT(2) + 3, 100, 0) && SENDS(AT(7) - 1000, 3000, 0));
 		EXPECT_EQ(round, STAT(registrations));
 	}
 	EXPECT_TRUE(SENDS(AT(11) + 5, 100, USRCACHE_GET_PRIVATE));
@@ -345,7 +345,7 @@ TEST_F(verbs, falls_back_where_the_adapter_has_no_dmabuf)
 	dmabuf.is_real = true;
 	for (int round = 1; round <= 3; round++) {
 		reallocate_reachably();
-		ASSERT_TRUE(SENDS(AT(2) + 3, 100, 0) && SENDS(AT(6), 2 * PAGE, 0));
+		ASSERT_TRUE(SENDS(AT(2) + 3, 100, 0) && SENDS(AT(7) - 1000, 3000, 0));
 		EXPECT_EQ(round, dmabuf.calls);
 	}
 	EXPECT_EQ(3, STAT(device_registrations));

@@ -2,12 +2,11 @@
 /* Stands in for libusrcache-gpu, on a node whose only driver is CUDA's. */
 #include <errno.h>
 #include <string.h>
+#include <usrcache/gpu.h>
 
-#include "preload/summary.h"
 #include "tests/fake_gpu.h"
 
 struct fake_gpu standin_gpu;
-usrc_gpu_providers_t usrcache_gpu_providers;
 
 static __attribute__((constructor)) void start(void)
 {

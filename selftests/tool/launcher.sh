@@ -297,6 +297,13 @@ test_run_says_what_the_gpu_switch_lacks() {
 	refused lacking 125 'gpu=rocm: The stand-in has no such driver'
 }
 
+test_run_requires_a_driver_that_the_real_library_accepts() {
+	LD_LIBRARY_PATH=$BUILT/gpu/new launch new --gpu=cuda --require echo ran
+	printed new ran
+	LD_LIBRARY_PATH=$BUILT/gpu/too-old launch old --gpu=cuda --require echo ran
+	refused old 125 'gpu=cuda: .*libcuda.so.1'
+}
+
 # Each library that the command loads delays every rank.
 test_run_loads_no_large_library() {
 	ldd "$BUILT/bin/usrcache" >libraries
