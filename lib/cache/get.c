@@ -19,7 +19,9 @@ static int prepare(const struct usrcache *cache, struct usrcache_request *reques
 				 "The range of %zu bytes at %p is null, empty or wraps: pass a real buffer.",
 				 request->len, request->addr);
 
-	request->size = sizeof(*request);
+	/* The callbacks of a program from before providers know a shorter struct, and may copy it. */
+	request->size = attr_of(cache)->size <= offsetof(struct usrcache_attr, providers) ?
+			offsetof(struct usrcache_request, provider) : sizeof(*request);
 	request->provider = NULL;
 	if (request->access & (USRCACHE_REMOTE_WRITE | USRCACHE_REMOTE_ATOMIC))
 		request->access |= USRCACHE_LOCAL_WRITE;

@@ -449,6 +449,8 @@ TEST_F(cache, providers_are_checked_and_copied)
 	attr.size = offsetof(struct usrcache_attr, providers);
 	EXPECT_EQ(0, usrcache_create(&attr, &other));
 	EXPECT_EQ(0, stats_of(other).max_device_bytes);
+	EXPECT_EQ(0, touch(other, AT(0), 1, 0));
+	EXPECT_EQ(offsetof(struct usrcache_request, provider), self->fake.newest->what.size);
 	EXPECT_EQ(0, usrcache_destroy(other));
 
 	WITH_GPU();
