@@ -24,8 +24,15 @@ struct usrc_verbs_calls usrc_verbs = {
 
 static int reg_mr(void *pd, const struct usrcache_request *what, void **handle)
 {
+	/*
+	 * A GPU's addresses can be an inaccessible reservation to the CPU. For a region that is only
+	 * read, older kernels such as Linux 5.10 force their way in (FOLL_FORCE, in ib_umem_get()),
+	 * and pin blank pages if no peer memory module claims it. For one that is written, they fail.
+	 */
+	unsigned int access = what->access | (what->provider ? IBV_ACCESS_LOCAL_WRITE : 0);
+
 	errno = 0;
-	*handle = ibv_reg_mr(pd, what->addr, what->len, what->access);
+	*handle = ibv_reg_mr(pd, what->addr, what->len, access);
 	return *handle ? 0 : -(errno ?: EIO);
 }
 

@@ -369,6 +369,7 @@ TEST_F(verbs, flags_that_a_dmabuf_cannot_take_go_by_address)
 	EXPECT_EQ(0, dmabuf.calls);
 }
 
+/* Linux 5.10 would pin blank pages for a region that is not to be written. */
 TEST_F(verbs, fails_where_neither_way_works)
 {
 	dmabuf.is_real = true;
