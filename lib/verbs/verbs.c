@@ -24,9 +24,36 @@ struct usrc_verbs_calls usrc_verbs = {
 
 static int reg_mr(void *pd, const struct usrcache_request *what, void **handle)
 {
+	/*
+	 * A GPU's addresses can be an inaccessible reservation to the CPU. For a region that is only
+	 * read, older kernels such as Linux 5.10 force their way in (FOLL_FORCE, in ib_umem_get()),
+	 * and pin blank pages if no peer memory module claims it. For one that is written, they fail.
+	 */
+	unsigned int access = what->access | (what->provider ? IBV_ACCESS_LOCAL_WRITE : 0);
+
 	errno = 0;
-	*handle = ibv_reg_mr(pd, what->addr, what->len, what->access);
+	*handle = ibv_reg_mr(pd, what->addr, what->len, access);
 	return *handle ? 0 : -(errno ?: EIO);
+}
+
+/*
+ * It takes none of the private flags. libibverbs hides nothing from a forked child for such a
+ * region, and gives it the offset as its address, which nothing in the library reads again.
+ */
+static int reg_dmabuf_mr(void *pd, const struct usrcache_request *what, int fd, uint64_t offset,
+			 void **handle)
+{
+	struct ibv_mr *mr;
+
+	if (what->access & PRIVATE_ACCESS)
+		return -EOPNOTSUPP;
+	errno = 0;
+	mr = ibv_reg_dmabuf_mr(pd, offset, what->len, (uintptr_t)what->addr, fd, (int)what->access);
+	if (!mr)
+		return -(errno ?: EIO);
+	mr->addr = what->addr;
+	*handle = mr;
+	return 0;
 }
 
 int usrcache_verbs_create(struct ibv_pd *pd, const struct usrcache_attr *attr,
@@ -57,5 +84,6 @@ int usrcache_verbs_create(struct ibv_pd *pd, const struct usrcache_attr *attr,
 	if (ibv_query_device(pd->context, &device))
 		device = (struct ibv_device_attr) {};
 	driver = usrc_verbs_driver(&device);
+	driver.reg_dmabuf = reg_dmabuf_mr;
 	return usrc_cache_create(&ours, &driver, cache);
 }

@@ -7,12 +7,21 @@
 #ifndef USRC_PRELOAD_SUMMARY_H
 #define USRC_PRELOAD_SUMMARY_H
 
+#include <usrcache/gpu.h>
+
 #include "counters.h"
 
 /* What the launcher sets, and the library reads as it is loaded. */
 #define USRC_STATS_VARIABLE "USRCACHE_RUN_STATS"
 #define USRC_REPORT_VARIABLE "USRCACHE_RUN_REPORT"
 #define USRC_REMOTE_VARIABLE "USRCACHE_RUN_REMOTE"
+#define USRC_GPU_VARIABLE "USRCACHE_RUN_GPU"
+
+/* With that last one, this library is loaded from beside the preload library, for this call. */
+#define USRC_GPU_LIBRARY "libusrcache-gpu.so.1"
+#define USRC_GPU_CALL "usrcache_gpu_providers"
+
+typedef __typeof__(usrcache_gpu_providers) usrc_gpu_providers_t;
 
 #define USRC_NO_CALLS "made no call that usrcache could serve: it registers no memory, is linked statically, or finds libibverbs' functions with dlsym or dlvsym, as NCCL does"
 
@@ -34,6 +43,10 @@ struct usrc_summary {
 	uint64_t hits, misses, registrations, invalidations, evictions;
 	uint64_t registering_ns, peak_pinned_bytes;
 	uint64_t uncached[USRC_NR_REASONS];
+
+	bool wants_gpu;		/* otherwise the rest is left out */
+	uint64_t gpu_providers;
+	uint64_t device[USRC_NR_DEVICE_COUNTS];
 };
 
 /* Zeroes the counts, and fills in who this process is. Only this reads the environment. */

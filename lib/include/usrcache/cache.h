@@ -24,6 +24,7 @@ extern "C" {
  */
 
 struct usrcache;
+struct usrcache_provider;
 
 /* A jump through the PLT is a tenth of a hit, so callers skip it if they can. */
 #ifdef __has_attribute
@@ -58,6 +59,8 @@ enum usrcache_access {
  * @USRCACHE_MONITOR_KERNEL: From the module, or fail with -ENODEV.
  * @USRCACHE_MONITOR_MANUAL: The caller reports every change with usrcache_invalidate().
  * @USRCACHE_MONITOR_NONE: Not at all: every get registers, every put deregisters.
+ *
+ * A provider's memory needs no module, and is cached unless NONE was asked for.
  */
 enum usrcache_monitor {
 	USRCACHE_MONITOR_AUTO,
@@ -85,6 +88,8 @@ enum usrcache_get_flags {
  * @access: &enum usrcache_access, and any bits of the device's own.
  * @flags: &enum usrcache_get_flags
  * @arg: Passed to the reg callback if this request has to register.
+ * @provider: Leave it NULL. For the reg callback, it is the cache's copy of the provider
+ *            whose memory the whole range is, or NULL. See <usrcache/memory.h>.
  */
 struct usrcache_request {
 	size_t size;
@@ -92,6 +97,7 @@ struct usrcache_request {
 	size_t len;
 	unsigned int access, flags;
 	void *arg;
+	const struct usrcache_provider *provider;
 };
 
 /**
@@ -145,10 +151,15 @@ enum usrcache_flags {
  * @monitor: &enum usrcache_monitor
  * @flags: &enum usrcache_flags
  * @max_entries: How many registrations to keep. SIZE_MAX, the default, is no limit.
- * @max_bytes: How many bytes to keep. SIZE_MAX is no limit. The default is a
- *             quarter of a memlock limit that binds the process, or half of the
+ * @max_bytes: How many bytes of host memory to keep. SIZE_MAX is no limit. The default
+ *             is a quarter of a memlock limit that binds the process, or half of the
  *             RAM in proportion to the CPUs that it may run on if that is less.
  * @private_access: Access bits that make a request %USRCACHE_GET_PRIVATE.
+ * @providers: Who answers for device memory, in the order in which to ask them. The
+ *             array and its structs are copied. See <usrcache/memory.h>.
+ * @nr_providers: How many there are, up to %USRCACHE_MAX_PROVIDERS.
+ * @max_device_bytes: How many bytes of device memory to keep. SIZE_MAX is no limit.
+ *                    The default is 4 GiB.
  *
  * The callbacks run with no lock of the cache held, perhaps at the same time,
  * and may allocate, free, unmap and call the cache.
@@ -163,6 +174,9 @@ struct usrcache_attr {
 	unsigned int flags;
 	size_t max_entries, max_bytes;
 	uint64_t private_access;
+	const struct usrcache_provider **providers;
+	size_t nr_providers;
+	size_t max_device_bytes;
 };
 
 /**
@@ -270,7 +284,9 @@ int usrcache_invalidate(struct usrcache *cache, const void *addr, size_t len);
  * @cache: The cache.
  *
  * Gets and puts do this a little at a time. A program that goes quiet should
- * call it, or memory that it has freed stays pinned by the device.
+ * call it, or memory that it has freed stays pinned by the device. Only this
+ * call, usrcache_evict() and a shortage look for all device entries whose memory has
+ * been freed, and usrcache_fd() does not become readable for them.
  *
  * Return: 0 or -EINVAL.
  */
@@ -293,6 +309,9 @@ int usrcache_fd(struct usrcache *cache, int *fd);
  * @cache: The cache.
  * @count: The most to evict. SIZE_MAX is all that are idle.
  * @evicted: Receives how many there were. May be NULL.
+ *
+ * Host and device entries each have their own order, and it takes from whichever
+ * are more. Those that are dead go too, and are not counted.
  *
  * Return: 0, also if nothing was idle, or -EINVAL.
  */
@@ -326,6 +345,18 @@ int usrcache_flush(struct usrcache *cache);
  * @max_entries: The limit in force.
  * @max_bytes: The limit in force.
  * @monitor: The &enum usrcache_monitor in force, never AUTO.
+ * @device_hits: The part of @hits that was in a provider's memory.
+ * @device_misses: The same of @misses, but for lookups, which ask no provider.
+ * @device_registrations: The same of @registrations.
+ * @device_uncached: The same of @uncached.
+ * @device_evictions: The same of @evictions.
+ * @device_invalidations: The same of @invalidations: mostly, identities that had gone.
+ * @device_entries: The same of @entries.
+ * @device_bytes: The same of @bytes. The rest is what @max_bytes limits.
+ * @max_device_bytes: The limit in force, or 0 for a cache with no provider.
+ * @dmabuf_registrations: The part of @device_registrations that went through a dma-buf.
+ * @provider_failures: Queries that failed, other than with -ENOENT, or gave bounds that
+ *                     cannot be right, and failed calls of prepare.
  */
 struct usrcache_stats {
 	size_t size;
@@ -336,6 +367,10 @@ struct usrcache_stats {
 	uint64_t entries, bytes;
 	uint64_t max_entries, max_bytes;
 	uint64_t monitor;
+	uint64_t device_hits, device_misses, device_registrations;
+	uint64_t device_uncached, device_evictions, device_invalidations;
+	uint64_t device_entries, device_bytes, max_device_bytes;
+	uint64_t dmabuf_registrations, provider_failures;
 };
 
 /**
