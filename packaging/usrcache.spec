@@ -304,7 +304,7 @@ depmod %{kernel}
 %{_mandir}/man3/usrcache*
 %{_mandir}/man4/usrcache.4*
 %{_mandir}/man7/usrcache-gpu.7*
-%{_mandir}/man7/usrcache-{cache,freelist,path,peer}.7*
+%{_mandir}/man7/usrcache-{cache,freelist,local,memory,path,peer}.7*
 %if %{fabric}
 %{_libdir}/libusrcache-fabric.{a,so}
 %{_mandir}/man7/usrcache-fabric.7*
