@@ -3,7 +3,7 @@
 
 CORE_SOURCES := $(wildcard $(patsubst %,lib/%/*.c,core watch cache freelist peer))
 CORE_HEADERS := $(patsubst lib/include/%,%,$(wildcard \
-	$(patsubst %,lib/include/usrcache/%.h,error version cache local freelist peer)))
+	$(patsubst %,lib/include/usrcache/%.h,error version cache local freelist freelist_local peer)))
 
 $(eval $(call library,usrcache,lib,$(CORE_SOURCES),$(CORE_HEADERS)))
 

@@ -291,7 +291,7 @@ depmod %{kernel}
 %{_libdir}/usrcache/xpmem/{include,lib,libxpmem.so,pkgconfig}
 %{_mandir}/man3/usrcache*
 %{_mandir}/man4/usrcache.4*
-%{_mandir}/man7/usrcache-{cache,freelist,path,peer}.7*
+%{_mandir}/man7/usrcache-{cache,freelist,freelist_local,local,path,peer}.7*
 %if %{fabric}
 %{_libdir}/libusrcache-fabric.{a,so}
 %{_mandir}/man7/usrcache-fabric.7*

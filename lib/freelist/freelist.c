@@ -15,6 +15,7 @@ static void init_state(struct usrcache_freelist *list)
 	pthread_cond_init(&list->changed, &monotonic);
 	pthread_condattr_destroy(&monotonic);
 	list_init(&list->slabs);
+	list_init(&list->open_handles);
 	list->initialized = true;
 }
 
@@ -35,7 +36,7 @@ void usrc_freelist_lock(struct usrcache_freelist *list)
 
 /*
  * Waits for list->changed, or until @until on CLOCK_MONOTONIC unless that is NULL. It may
- * return early. Every tcache must be closed, or a put might not wake us.
+ * return early. Every tcache and stack must be closed, or a put might not wake us.
  */
 void usrc_freelist_sleep(struct usrcache_freelist *list, const struct timespec *until)
 {
@@ -50,6 +51,17 @@ void usrc_freelist_sleep(struct usrcache_freelist *list, const struct timespec *
 		pthread_cond_wait(&list->changed, &list->lock);
 	list->waiters--;
 	pthread_setcancelstate(cancel, NULL);
+}
+
+/* May a closed tcache or stack be opened? Asking counts towards the end of a cooldown. */
+bool usrc_freelist_may_cache(struct usrcache_freelist *list)
+{
+	if (!list->use_tcaches || list->waiters)
+		return false;
+	if (!list->cooldown)
+		return true;
+	list->cooldown--;
+	return false;
 }
 
 int usrc_freelist_fail_in_child(void)
@@ -135,7 +147,7 @@ int usrcache_freelist_create(const struct usrcache_freelist_attr *attr,
 static size_t count_in_use(struct usrcache_freelist *list)
 {
 	/* This comes first, because it may move items to the pool. */
-	size_t cached = usrc_tcaches_count(list);
+	size_t cached = usrc_tcaches_count(list) + usrc_handles_count(list);
 
 	return list->stats.items - min_size(list->nr_free + cached, list->stats.items);
 }
@@ -163,6 +175,12 @@ int usrcache_freelist_destroy(struct usrcache_freelist *list)
 	if (!list)
 		return 0;
 	usrc_freelist_lock(list);
+	/* An inlined put may still need the list after a reclaim has taken its item. */
+	if (list->nr_handles) {
+		usrc_freelist_unlock(list);
+		return usrc_fail(-EBUSY,
+				 "The free list has a handle open: call usrcache_freelist_local_close() on each first.");
+	}
 	usrc_tcaches_reclaim(list);
 	in_use = count_in_use(list);
 	if (in_use || list->waiters || list->resizing) {

@@ -3,22 +3,23 @@
  * The free list's internal types and functions.
  *
  * An item is in exactly one place: in use by the program, in the pool (a stack that all
- * threads share), or in one thread's tcache (thread cache). The pool has room for every
- * item, so a put never allocates. A tcache is open while its thread may use it without
- * the lock, and otherwise closed and empty; tcache.c has the protocol.
+ * threads share), in one thread's tcache (thread cache), or in one handle's stack. The pool
+ * has room for every item, so a put never allocates. A tcache or a handle's stack is open
+ * while it may be used without the lock, and otherwise closed and empty; tcache.c and
+ * handle.c have the protocols.
  *
- * One mutex, list->lock, protects everything except open tcaches. None of the program's
+ * One mutex, list->lock, protects everything except those that are open. None of the program's
  * code runs under it. Slabs are created and destroyed with the mutex dropped, by one
  * thread at a time, the resizer. Only the resizer changes the slabs and the item count.
  *
- * No tcache is open while a thread waits for an item, so every put then takes the lock
- * and wakes the waiter.
+ * No tcache or stack is open while a thread waits for an item, so every put then takes the
+ * lock and wakes the waiter.
  */
 #ifndef USRC_FREELIST_H
 #define USRC_FREELIST_H
 
 #include <pthread.h>
-#include <usrcache/freelist.h>
+#include <usrcache/freelist_local.h>
 
 #include "core/error.h"
 #include "core/list.h"
@@ -26,6 +27,9 @@
 
 /* With this many, struct tcache is 1 KiB. */
 #define TCACHE_ITEMS 126
+
+/* With this many, struct handle fits in 4 KiB. It takes a whole page in any case. */
+#define HANDLE_ITEMS 500
 
 /* The largest slab. It is low enough that adding alignment and a header cannot overflow. */
 #define MAX_SLAB_BYTES (SIZE_MAX / 4)
@@ -57,6 +61,21 @@ struct tcache {
 	struct usrcache_item *items[TCACHE_ITEMS];
 } __aligned(2 * CACHE_LINE);
 
+/* A forked child finds all of this zero. The list's address lies just before it, and is inherited. */
+struct handle {
+	/* Under list->lock. */
+	struct list link;		/* in list->open_handles, while the stack is open */
+	size_t taken;			/* how many slots the stack's closer moved to the pool */
+	bool counted;			/* in list->nr_handles; only a fork changes it */
+
+	struct usrcache_freelist_stack stack __aligned(CACHE_LINE);
+	/* A put fills a slot before it learns that the stack was full. */
+	struct usrcache_item *slots[HANDLE_ITEMS + 1];
+};
+
+_Static_assert(offsetof(struct handle, slots) == offsetofend(struct handle, stack),
+	       "programs look for the slots there");
+
 /*
  * The part of a list that a forked child inherits (see watch/fork.h). It lies just before
  * struct usrcache_freelist, and the copy of the attr.caches array lies just before it.
@@ -64,7 +83,7 @@ struct tcache {
 struct freelist_settings {
 	struct usrcache_freelist_attr attr;	/* with the defaults filled in */
 	size_t item_stride, payload_stride;
-	unsigned int tcache_limit;
+	unsigned int tcache_limit, handle_limit;
 	unsigned long generation;		/* under list->lock; a child adds one */
 };
 
@@ -79,13 +98,16 @@ struct usrcache_freelist {
 	bool use_tcaches;
 	bool resizing;
 	unsigned int waiters;
-	unsigned int cooldown;		/* locked calls to go before tcaches open again */
+	unsigned int cooldown;		/* locked calls to go before tcaches and stacks open again */
 	pthread_t resizer;
 	int resizer_cancel;		/* its cancellation state, to restore */
 	int grow_error;			/* of the latest failed growth */
 	pthread_cond_t changed;		/* the pool gained items, or resizing ended */
 	struct list slabs;
 	struct usrcache_freelist_stats stats;	/* in_use is computed on demand */
+
+	size_t nr_handles;
+	struct list open_handles;	/* those whose stacks are open */
 
 	unsigned int nr_open;
 	uint16_t open[USRC_THREAD_NUMBERS];	/* the open tcaches' numbers, in any order */
@@ -111,6 +133,16 @@ static inline bool is_checking(const struct usrcache_freelist *list)
 static inline bool belongs_to_parent(const struct usrcache_freelist *list)
 {
 	return list->forked && attr_of(list)->n_caches;
+}
+
+static inline struct handle *handle_of(struct usrcache_freelist_local *local)
+{
+	return container_of(local, struct handle, stack);
+}
+
+static inline struct usrcache_freelist **list_behind(struct handle *handle)
+{
+	return (struct usrcache_freelist **)handle - 1;
 }
 
 static inline struct slab *slab_of(const struct usrcache_item *item)
@@ -159,13 +191,18 @@ int usrc_freelist_wait_slow(struct usrcache_freelist *list, int64_t timeout_ns,
 int usrc_freelist_put_slow(struct usrcache_freelist *list, struct usrcache_item *const *items,
 			   size_t count);
 
-/* Call these with the lock. The first two drop it and take it again. */
+/* Call these with the lock. A sleep and a growth drop it and take it again. */
 
 /* freelist.c */
 void usrc_freelist_sleep(struct usrcache_freelist *list, const struct timespec *until);
+bool usrc_freelist_may_cache(struct usrcache_freelist *list);
 
 /* resize.c */
 int usrc_freelist_grow(struct usrcache_freelist *list, size_t count);
+
+/* get.c */
+size_t usrc_pool_refill(struct usrcache_freelist *list, struct usrcache_item **slots, size_t count,
+			size_t limit);
 
 /* put.c */
 void usrc_pool_add(struct usrcache_freelist *list, struct usrcache_item *const *items,
@@ -177,6 +214,14 @@ void usrc_tcache_flush_half(struct usrcache_freelist *list);
 bool usrc_tcache_drain(struct usrcache_freelist *list);
 void usrc_tcaches_reclaim(struct usrcache_freelist *list);
 size_t usrc_tcaches_count(struct usrcache_freelist *list);
+
+/* handle.c. The first three are for the handle's user. */
+void usrc_handle_undo_get(struct usrcache_freelist *list, struct handle *handle);
+bool usrc_handle_undo_put(struct usrcache_freelist *list, struct handle *handle);
+void usrc_handle_refill(struct usrcache_freelist *list, struct handle *handle);
+void usrc_handles_close(struct usrcache_freelist *list);
+void usrc_handles_collect(struct usrcache_freelist *list);
+size_t usrc_handles_count(const struct usrcache_freelist *list);
 
 #pragma GCC visibility pop
 

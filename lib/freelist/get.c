@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* A get's slow path: take from the pool, grow, reclaim from other threads, or wait. */
 #include <sched.h>
+#include <string.h>
 #include <time.h>
 
 #include "freelist/freelist.h"
@@ -39,7 +40,7 @@ static struct outcome fill_pool(struct usrcache_freelist *list, size_t count, in
 			err = usrc_freelist_grow(list, max_size(attr->grow_by, count - list->nr_free));
 			continue;
 		}
-		if (list->nr_open) {
+		if (list->nr_open || !list_empty(&list->open_handles)) {
 			usrc_tcaches_reclaim(list);
 			continue;
 		}
@@ -58,18 +59,41 @@ static struct outcome fill_pool(struct usrcache_freelist *list, size_t count, in
 	return (struct outcome) { 0, false };
 }
 
-static void take(struct usrcache_freelist *list, struct usrcache_item **items, size_t count)
+/*
+ * Fills a tcache or a stack that has @count items to half of its @limit, which leaves equal
+ * room for gets and for puts. Returns its new count.
+ */
+size_t usrc_pool_refill(struct usrcache_freelist *list, struct usrcache_item **slots, size_t count,
+			size_t limit)
+{
+	size_t n;
+
+	if (count >= limit / 2)
+		return count;
+	/* Leave half of the pool, or the next thread would have to grow the list. */
+	n = min_size(limit / 2 - count, (list->nr_free + 1) / 2);
+	list->nr_free -= n;
+	memcpy(slots + count, list->pool + list->nr_free, n * sizeof(void *));
+	return count + n;
+}
+
+/* Takes the items, and refills @handle or, if that is NULL, the caller's tcache. */
+static void take(struct usrcache_freelist *list, struct handle *handle,
+		 struct usrcache_item **items, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
 		items[i] = list->pool[--list->nr_free];
 		if (is_checking(list))
 			items[i]->priv[PRIV_OUT] = true;
 	}
-	usrc_tcache_refill(list);
+	if (handle)
+		usrc_handle_refill(list, handle);
+	else
+		usrc_tcache_refill(list);
 }
 
 /* Takes the items, or reports the error in @outcome. It drops the lock. */
-static int finish_get(struct usrcache_freelist *list, struct outcome outcome,
+static int finish_get(struct usrcache_freelist *list, struct handle *handle, struct outcome outcome,
 		      struct usrcache_item **items, size_t count)
 {
 	size_t max = attr_of(list)->max;
@@ -77,7 +101,7 @@ static int finish_get(struct usrcache_freelist *list, struct outcome outcome,
 	if (outcome.err)
 		list->stats.get_failures++;
 	else
-		take(list, items, count);
+		take(list, handle, items, count);
 	usrc_freelist_unlock(list);
 
 	if (!outcome.err || outcome.has_message)
@@ -103,7 +127,26 @@ int usrc_freelist_get_slow(struct usrcache_freelist *list, struct usrcache_item 
 				 count, attr_of(list)->max);
 	usrc_thread_attach();
 	usrc_freelist_lock(list);
-	return finish_get(list, fill_pool(list, count, 0), items, count);
+	return finish_get(list, NULL, fill_pool(list, count, 0), items, count);
+}
+
+static int get_for_handle(struct handle *handle, struct usrcache_item **item)
+{
+	struct usrcache_freelist *list = *list_behind(handle);
+
+	usrc_freelist_lock(list);
+	usrc_handle_undo_get(list, handle);
+	return finish_get(list, handle, fill_pool(list, 1, 0), item, 1);
+}
+
+struct usrcache_item *usrcache_freelist_local_get_slow(struct usrcache_freelist_local *local)
+{
+	struct usrcache_item *item = NULL;
+	int err = local ? get_for_handle(handle_of(local), &item) : fail_null("the handle");
+
+	if (err)
+		errno = -err;
+	return item;
 }
 
 static uint64_t monotonic_ns(void)
@@ -187,5 +230,5 @@ int usrc_freelist_wait_slow(struct usrcache_freelist *list, int64_t timeout_ns,
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
 	outcome = wait_for_item(list, deadline, progress, arg);
 	pthread_setcancelstate(cancel, NULL);
-	return finish_get(list, outcome, item, 1);
+	return finish_get(list, NULL, outcome, item, 1);
 }

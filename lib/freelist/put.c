@@ -78,6 +78,18 @@ static int report_bad_put(struct usrcache_freelist *list, const void *item, enum
 	return -EINVAL;
 }
 
+/* Checks an item and adds it to the pool. It drops the lock to report a bad one. */
+static int put_one(struct usrcache_freelist *list, struct usrcache_item *item)
+{
+	enum put_status status = check_put(list, item);
+
+	if (status == PUT_GOOD)
+		usrc_pool_add(list, &item, 1);
+	else if (status != PUT_INHERITED)
+		return report_bad_put(list, item, status);
+	return 0;
+}
+
 int usrc_freelist_put_slow(struct usrcache_freelist *list, struct usrcache_item *const *items,
 			   size_t count)
 {
@@ -86,17 +98,21 @@ int usrc_freelist_put_slow(struct usrcache_freelist *list, struct usrcache_item 
 	usrc_thread_attach();
 	usrc_freelist_lock(list);
 	usrc_tcache_flush_half(list);
-	for (size_t i = 0; i < count; i++) {
-		enum put_status status;
-
-		if (!items[i])
-			continue;
-		status = check_put(list, items[i]);
-		if (status == PUT_GOOD)
-			usrc_pool_add(list, &items[i], 1);
-		else if (status != PUT_INHERITED)
-			err = report_bad_put(list, items[i], status);
-	}
+	for (size_t i = 0; i < count; i++)
+		if (items[i])
+			err = put_one(list, items[i]) ?: err;
 	usrc_freelist_unlock(list);
 	return err;
+}
+
+void usrcache_freelist_local_put_slow(struct usrcache_freelist_local *local,
+				      struct usrcache_item *item)
+{
+	struct handle *handle = handle_of(local);
+	struct usrcache_freelist *list = *list_behind(handle);
+
+	usrc_freelist_lock(list);
+	if (usrc_handle_undo_put(list, handle))
+		put_one(list, item);
+	usrc_freelist_unlock(list);
 }

@@ -7,7 +7,7 @@
 #define DEFAULT_STEP_ITEMS 64
 #define DEFAULT_STEP_BYTES (256 << 10)
 
-/* A tcache holds at most this much payload, and max divided by this; but at least two items. */
+/* A tcache or a handle holds at most this much payload, and max divided by this; but two items at least. */
 #define TCACHE_BYTES (1 << 20)
 #define TCACHE_MAX_DIVISOR 4
 
@@ -78,6 +78,7 @@ static int compute_counts(struct freelist_settings *settings)
 				 largest);
 	limit = min_size(TCACHE_BYTES / stride, attr->max / TCACHE_MAX_DIVISOR);
 	settings->tcache_limit = clamp_size(limit, 2, TCACHE_ITEMS);
+	settings->handle_limit = clamp_size(limit, 2, HANDLE_ITEMS);
 	return 0;
 }
 

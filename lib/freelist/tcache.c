@@ -18,7 +18,6 @@
  *    whoever has closed the tcaches and found every item may free it.
  */
 #include <sched.h>
-#include <string.h>
 #include <time.h>
 
 #include "freelist/freelist.h"
@@ -184,12 +183,8 @@ static struct tcache *tcache_open(struct usrcache_freelist *list)
 
 	if (tcache->limit)
 		return tcache;
-	if (!number || !list->use_tcaches || list->waiters)
+	if (!number || !usrc_freelist_may_cache(list))
 		return NULL;
-	if (list->cooldown) {
-		list->cooldown--;
-		return NULL;
-	}
 	WRITE_ONCE(tcache->limit, settings_of(list)->tcache_limit);
 	list->open[list->nr_open++] = number;
 	return tcache;
@@ -204,19 +199,13 @@ static void tcache_shrink(struct usrcache_freelist *list, struct tcache *tcache,
 	WRITE_ONCE(tcache->count, keep);
 }
 
-/* Fills the caller's tcache to half, which leaves equal room for gets and for puts. */
 void usrc_tcache_refill(struct usrcache_freelist *list)
 {
 	struct tcache *tcache = tcache_open(list);
-	size_t n;
 
-	if (!tcache || tcache->count >= tcache->limit / 2)
-		return;
-	/* Leave half of the pool, or the next thread would have to grow the list. */
-	n = min_size(tcache->limit / 2 - tcache->count, (list->nr_free + 1) / 2);
-	list->nr_free -= n;
-	memcpy(tcache->items + tcache->count, list->pool + list->nr_free, n * sizeof(void *));
-	WRITE_ONCE(tcache->count, tcache->count + n);
+	if (tcache)
+		WRITE_ONCE(tcache->count,
+			   usrc_pool_refill(list, tcache->items, tcache->count, tcache->limit));
 }
 
 void usrc_tcache_flush_half(struct usrcache_freelist *list)
@@ -260,7 +249,10 @@ static void wait_for_owner(const struct tcache *tcache)
 	}
 }
 
-/* Makes every owner see its limit cleared, or us see its busy flag. */
+/*
+ * Makes every owner see its limit cleared, or us see its busy flag or its handle's count. Pairs
+ * with the compiler barriers in tcache_enter() and usrcache_freelist_publish().
+ */
 static void fence_owners(struct usrcache_freelist *list)
 {
 	list->stats.reclaims++;
@@ -275,15 +267,17 @@ static void fence_owners(struct usrcache_freelist *list)
 	sleep_ns(UNFENCED_SLEEP_NS);
 }
 
-/* Closes every tcache, without dropping the lock. The pool then has every free item. */
+/* Closes every tcache and stack, without dropping the lock. The pool then has every free item. */
 void usrc_tcaches_reclaim(struct usrcache_freelist *list)
 {
-	bool others = list->nr_open > !!own_tcache(list)->limit;
+	bool others = list->nr_open > !!own_tcache(list)->limit || !list_empty(&list->open_handles);
 
 	for (unsigned int i = 0; i < list->nr_open; i++)
 		WRITE_ONCE(list->tcaches[list->open[i]].limit, 0);
+	usrc_handles_close(list);
 	if (others)
 		fence_owners(list);
+	usrc_handles_collect(list);
 	for (unsigned int i = 0; i < list->nr_open; i++) {
 		struct tcache *tcache = &list->tcaches[list->open[i]];
 

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#include <usrcache/freelist.h>
+#include <usrcache/freelist_local.h>
 
 #include "alloc.h"
 #include "core/thread.h"
@@ -174,6 +174,32 @@ static inline void put_each(struct rig *rig, struct usrcache_item **items, size_
 {
 	for (size_t i = 0; i < count; i++)
 		usrcache_freelist_put(rig->list, items[i]);
+}
+
+static inline struct usrcache_freelist_local *rig_open(struct rig *rig)
+{
+	struct usrcache_freelist_local *local;
+
+	must(!usrcache_freelist_local_open(rig->list, &local));
+	return local;
+}
+
+static inline size_t get_each_through(struct usrcache_freelist_local *local,
+				      struct usrcache_item **items, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		items[i] = usrcache_freelist_local_get(local);
+		if (!items[i])
+			return i;
+	}
+	return count;
+}
+
+static inline void put_each_through(struct usrcache_freelist_local *local,
+				    struct usrcache_item **items, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		usrcache_freelist_local_put(local, items[i]);
 }
 
 static inline bool all_differ(struct usrcache_item **items, size_t count)

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <time.h>
 
 #include "freelist/freelist.h"
 #include "freelist_rig.h"
@@ -181,6 +182,75 @@ TEST(nothing_is_stranded_without_membarrier)
 	}
 }
 
+TEST(nothing_is_stranded_in_a_handle_without_membarrier)
+{
+	struct usrcache_freelist_local *local;
+
+	rig_start(&rig, 64, 0, 64);
+	local = rig_open(&rig);
+	for (int round = 0; round < 4; round++) {
+		for (int i = 0; i < 300; i++)
+			usrcache_freelist_local_put(local, usrcache_freelist_local_get(local));
+		forbid_membarrier();
+		must_give_all_64(EAGAIN);
+	}
+	EXPECT_EQ(1, rig_stats(&rig).reclaims);
+	usrcache_freelist_local_close(local);
+	EXPECT_EQ(0, rig_end(&rig));
+}
+
+static bool stop_cycling;
+
+/* Plain accesses: TSan reports an item that passes between threads unordered. */
+static void use_alone(struct usrcache_item *item)
+{
+	volatile unsigned int *holder = &message_of(item)->holder;
+
+	must(!(*holder)++);
+	must(!--*holder);
+}
+
+static void *cycle_through_handle(void *local)
+{
+	while (!READ_ONCE(stop_cycling)) {
+		struct usrcache_item *items[4];
+		size_t count = get_each_through(local, items, 4);
+
+		for (size_t i = 0; i < count; i++)
+			use_alone(items[i]);
+		put_each_through(local, items, count);
+	}
+	return NULL;
+}
+
+/* The handle's user is nearly always inside an inlined call when its stack is closed. */
+TEST(reclaims_race_a_busy_handle)
+{
+	struct usrcache_freelist_local *local;
+	time_t end = time(NULL) + 3;
+	pthread_t user;
+
+	rig_start(&rig, 64, 0, 64);
+	local = rig_open(&rig);
+	user = spawn(cycle_through_handle, local);
+	while (time(NULL) < end) {
+		while (!READ_ONCE(handle_of(local)->stack.limit))
+			sched_yield();
+		usrc_freelist_lock(rig.list);
+		usrc_tcaches_reclaim(rig.list);
+		for (size_t i = 0; i < rig.list->nr_free; i++)
+			use_alone(rig.list->pool[i]);
+		must(all_differ(rig.list->pool, rig.list->nr_free));
+		rig.list->cooldown = 0;
+		usrc_freelist_unlock(rig.list);
+	}
+	WRITE_ONCE(stop_cycling, true);
+	join(user);
+	must_give_all_64(EAGAIN);
+	usrcache_freelist_local_close(local);
+	EXPECT_EQ(0, rig_end(&rig));
+}
+
 TEST(more_threads_than_numbers)
 {
 	static pthread_t threads[USRC_THREAD_NUMBERS + 64];
@@ -297,6 +367,31 @@ TEST(every_put_wakes_a_waiter)
 	}
 	EXPECT_TRUE(all_differ(items, 600));
 	put_each(&rig, items, 600);
+	EXPECT_EQ(0, rig_end(&rig));
+}
+
+TEST(a_put_through_a_handle_wakes_a_waiter)
+{
+	struct usrcache_freelist_local *local;
+	struct usrcache_item *items[64];
+
+	rig_start(&rig, 64, 0, 64);
+	local = rig_open(&rig);
+	ASSERT_EQ(64, get_each_through(local, items, 64));
+	for (int round = 0; round < 20; round++) {
+		pthread_t waiter;
+
+		/* Until the stack is open, and so would keep the item. */
+		for (int i = 0; i < 300; i++) {
+			put_each_through(local, items, 2);
+			ASSERT_EQ(2, get_each_through(local, items, 2));
+		}
+		waiter = spawn_waiter();
+		usrcache_freelist_local_put(local, items[0]);
+		ASSERT_EQ(items[0], join(waiter));
+	}
+	put_each_through(local, items, 64);
+	usrcache_freelist_local_close(local);
 	EXPECT_EQ(0, rig_end(&rig));
 }
 

@@ -221,8 +221,8 @@ int usrcache_freelist_trim(struct usrcache_freelist *list, size_t keep, size_t *
  * @grows: Slabs ever made.
  * @grow_failures: Attempts to grow that failed, wholly or part way.
  * @trims: Slabs freed by usrcache_freelist_trim().
- * @reclaims: Times that free items were called in from other threads. If this
- *            keeps rising, a higher maximum would make the list faster.
+ * @reclaims: Times that free items were called in from other threads or from handles.
+ *            If this keeps rising, a higher maximum would make the list faster.
  * @waits: Calls of usrcache_freelist_get_wait() that found no item at first.
  * @get_failures: Gets of any kind that ended with none, bad arguments apart.
  * @bad_puts: Puts refused by %USRCACHE_FREELIST_CHECK.
@@ -251,8 +251,8 @@ int usrcache_freelist_get_stats(struct usrcache_freelist *list,
  *
  * Other threads may still be putting what they hold, but must begin no other call.
  *
- * Return: 0, or -EBUSY with nothing changed while an item is out, a thread waits
- * or a callback runs.
+ * Return: 0, or -EBUSY with nothing changed while an item is out, a thread waits,
+ * a callback runs, or a handle from usrcache_freelist_local_open() is open.
  */
 int usrcache_freelist_destroy(struct usrcache_freelist *list);
 
