@@ -90,6 +90,11 @@ struct usrcache {
 	struct list free, lru, retiring, idle, refused;
 	size_t nr_refused, refused_bytes;
 	struct usrcache_stats stats;	/* its entries and bytes are those on the LRU list */
+	struct merge_history {		/* plan.c explains these */
+		size_t reach;
+		unsigned int pause;
+		uintptr_t start, end;	/* what the last miss that overlapped an entry planned */
+	} merge_history;
 
 	struct front *fronts;		/* of the open handles */
 	uint64_t thread_exits;		/* usrc_thread_exits, when we last looked */

@@ -25,7 +25,7 @@ struct plan {
 struct plan usrc_plan_exact(const struct usrcache *cache, const struct usrcache_request *request);
 
 /* Adds the pages and rights of neighbouring entries, and returns whether there were any. */
-bool usrc_plan_widen(const struct usrcache *cache, struct plan *plan, size_t asked);
+bool usrc_plan_widen(struct usrcache *cache, struct plan *plan, size_t asked);
 
 /* Tells whether the entries that were merged into it are all still live. */
 bool usrc_plan_is_current(const struct plan *plan);

@@ -67,6 +67,88 @@ TEST_F(cache, sliding_window)
 	EXPECT_EQ(regs, self->fake.regs);
 }
 
+#define HEAP_PAGES 4096
+
+/*
+ * Asks for ranges of up to 16 pages in a heap that grows, each overlapping an earlier one.
+ * Returns how many had a page that was new, which no policy could have registered before.
+ */
+static long grow_heap(struct usrcache *cache)
+{
+	unsigned int seed = 1;
+	long first_uses = 1;
+	size_t top = 16;
+
+	touch(cache, AT(0), top * PAGE, 0);
+	while (top < HEAP_PAGES) {
+		size_t pages = top == 16 ? 16 : 2 + rand_r(&seed) % 15;
+		size_t first = top == 16 || rand_r(&seed) % 4 == 0 ? top - 1 : rand_r(&seed) % (top - pages);
+
+		touch(cache, AT(first), pages * PAGE, 0);
+		first_uses += first + pages > top;
+		top = max_size(top, first + pages);
+	}
+	return first_uses;
+}
+
+TEST_F(cache, a_growing_heap_misses_only_on_new_pages)
+{
+	long first_uses = grow_heap(self->cache);
+
+	EXPECT_EQ(first_uses, self->fake.regs);
+	EXPECT_GE(2 * HEAP_PAGES * PAGE, self->fake.bytes);
+	for (struct fake_region *region = self->fake.newest; region; region = region->older)
+		ASSERT_GE(9 * 16 * PAGE, region->what.len);
+	for (size_t first = 0; first + 16 <= HEAP_PAGES; first++)
+		ASSERT_TRUE(CACHED(first, 16, 0));
+}
+
+/* Makes a large entry at @first, and returns the pages that a miss on its last one registers. */
+static size_t miss_beside_large_entry(struct usrcache *cache, struct fake *fake, size_t first)
+{
+	touch(cache, AT(first), 1024 * PAGE, 0);
+	touch(cache, AT(first + 1023), 2 * PAGE, 0);
+	return fake->newest->what.len / PAGE;
+}
+
+#define SMALL_MISS(first) miss_beside_large_entry(self->cache, &self->fake, first)
+
+TEST_F(cache, the_reach_is_bounded_and_fades)
+{
+	TOUCH(0, 4096, 0);
+	TOUCH(4095, 4096, 0);
+	EXPECT_EQ(MIB / PAGE, SMALL_MISS(10000));
+	for (size_t i = 0; i < 400; i++)
+		TOUCH(20000 + i, 2, 0);
+	EXPECT_GE(6, SMALL_MISS(30000));
+}
+
+TEST_F(cache, the_reach_pauses_after_a_merge_is_unmapped)
+{
+	TOUCH(0, 4, 0);
+	TOUCH(3, 4, 0);
+	/* Unmapping something else changes nothing. */
+	TOUCH(100, 1, 0);
+	usrcache_invalidate(self->cache, AT(100), 1);
+	EXPECT_EQ(12, SMALL_MISS(10000));
+
+	usrcache_invalidate(self->cache, AT(11024), 1);
+	EXPECT_EQ(2, SMALL_MISS(20000));
+	for (size_t i = 0; i < 32; i++)
+		TOUCH(30000 + i, 2, 0);
+	EXPECT_LT(2, SMALL_MISS(40000));
+}
+
+TEST_F(cache, the_reach_goes_unused_in_a_cache_that_is_half_full)
+{
+	self->attr.max_bytes = 4000 * PAGE;
+	REMAKE();
+	TOUCH(0, 4, 0);
+	TOUCH(3, 4, 0);
+	EXPECT_EQ(12, SMALL_MISS(10000));
+	EXPECT_EQ(2, SMALL_MISS(20000));
+}
+
 static int refuse_page_0(struct fake *fake, const struct usrcache_request *what)
 {
 	return what->addr == AT(0) ? fake->reg_error : 0;
@@ -102,6 +184,20 @@ TEST_F(cache, merge_drops_a_neighbour_that_dies_meanwhile)
 	EXPECT_EQ(AT(3), reg->addr);
 	EXPECT_EQ(1, fake_live(&self->fake));
 	usrcache_put(self->cache, reg);
+}
+
+static int free_page_10000(struct fake *fake, const struct usrcache_request *what)
+{
+	return what->addr == AT(10000) ? 0 : usrcache_invalidate(fake->cache, AT(10000), 1);
+}
+
+/* The page that goes is not among those that the miss borrows, but their entry is gone. */
+TEST_F(cache, merge_drops_part_of_a_neighbour_that_dies_meanwhile)
+{
+	TOUCH(0, 4, 0);
+	TOUCH(3, 4, 0);
+	self->fake.on_reg = free_page_10000;
+	EXPECT_EQ(2, SMALL_MISS(10000));
 }
 
 TEST_F(cache, alternating_rights_settle)
