@@ -28,9 +28,6 @@
 /* With this many, struct tcache is 1 KiB. */
 #define TCACHE_ITEMS 126
 
-/* With this many, struct handle fits in 4 KiB. It takes a whole page in any case. */
-#define HANDLE_ITEMS 500
-
 /* The largest slab. It is low enough that adding alignment and a header cannot overflow. */
 #define MAX_SLAB_BYTES (SIZE_MAX / 4)
 
@@ -70,7 +67,7 @@ struct handle {
 
 	struct usrcache_freelist_stack stack __aligned(CACHE_LINE);
 	/* A put fills a slot before it learns that the stack was full. */
-	struct usrcache_item *slots[HANDLE_ITEMS + 1];
+	struct usrcache_item *slots[TCACHE_ITEMS + 1];
 };
 
 _Static_assert(offsetof(struct handle, slots) == offsetofend(struct handle, stack),
@@ -83,7 +80,7 @@ _Static_assert(offsetof(struct handle, slots) == offsetofend(struct handle, stac
 struct freelist_settings {
 	struct usrcache_freelist_attr attr;	/* with the defaults filled in */
 	size_t item_stride, payload_stride;
-	unsigned int tcache_limit, handle_limit;
+	unsigned int tcache_limit;		/* for handles' stacks too */
 	unsigned long generation;		/* under list->lock; a child adds one */
 };
 

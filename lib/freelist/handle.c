@@ -85,7 +85,7 @@ static bool try_open(struct usrcache_freelist *list, struct handle *handle)
 	empty(list, handle, handle->stack.count);
 	if (!usrc_freelist_may_cache(list))
 		return false;
-	WRITE_ONCE(handle->stack.limit, settings_of(list)->handle_limit);
+	WRITE_ONCE(handle->stack.limit, settings_of(list)->tcache_limit);
 	list_add(&handle->link, &list->open_handles);
 	return true;
 }

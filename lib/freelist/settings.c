@@ -78,7 +78,6 @@ static int compute_counts(struct freelist_settings *settings)
 				 largest);
 	limit = min_size(TCACHE_BYTES / stride, attr->max / TCACHE_MAX_DIVISOR);
 	settings->tcache_limit = clamp_size(limit, 2, TCACHE_ITEMS);
-	settings->handle_limit = clamp_size(limit, 2, HANDLE_ITEMS);
 	return 0;
 }
 

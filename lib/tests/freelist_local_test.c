@@ -66,8 +66,8 @@ TEST(a_warm_handle_makes_no_call)
 
 TEST(items_pass_between_handles_and_calls)
 {
-	static struct usrcache_item *items[3 * HANDLE_ITEMS];
-	const size_t count = 3 * HANDLE_ITEMS;
+	static struct usrcache_item *items[10 * TCACHE_ITEMS];
+	const size_t count = 10 * TCACHE_ITEMS;
 	struct usrcache_freelist_local *ways[3] = {};
 
 	rig_init(&rig, 0, 0, 0);
@@ -88,7 +88,7 @@ TEST(items_pass_between_handles_and_calls)
 		ASSERT_EQ(0, rig_stats(&rig).in_use);
 	}
 	/* Each handle and this thread may keep some, and the last slab may be partly unused. */
-	EXPECT_GE(count + 2 * HANDLE_ITEMS + TCACHE_ITEMS + PAGE / 64, rig_stats(&rig).items);
+	EXPECT_GE(count + 3 * TCACHE_ITEMS + PAGE / 64, rig_stats(&rig).items);
 	EXPECT_EQ(0, rig_stats(&rig).reclaims);
 	usrcache_freelist_local_close(ways[0]);
 	usrcache_freelist_local_close(ways[1]);
