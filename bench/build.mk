@@ -8,11 +8,16 @@ $(eval $(call program,bench/share,bench/share.c bench/measure.c,usrcache))
 $(O)/bench/share: LOCAL_LIBS = -ldl
 $(eval $(call program,bench/served,bench/served.c bench/measure.c examples/loopback.c,,libibverbs))
 $(eval $(call program,bench/start,bench/start.c bench/measure.c))
+WORKLOAD := bench/workload.c bench/workload_device.c bench/measure.c examples/loopback.c
+$(eval $(call program,bench/workload_usrcache,bench/workload_usrcache.c $(WORKLOAD),usrcache-verbs usrcache,libibverbs))
+$(eval $(call program,bench/workload_none,bench/workload_none.c $(WORKLOAD),,libibverbs))
 
 # The system's UCX, or the one in UCX_PREFIX.
 ifneq ($(wildcard $(or $(UCX_PREFIX),/usr)/include/ucs/memory/rcache.h),)
 UCX_BENCHES := hit_ucx hit_ucx_inline hit_ucx_unlocked
 $(foreach name,$(UCX_BENCHES),$(eval $(call program,bench/$(name),bench/$(name).c bench/measure.c)))
+$(eval $(call program,bench/workload_ucx,bench/workload_ucx.c $(WORKLOAD),,libibverbs))
+UCX_BENCHES += workload_ucx
 $(UCX_BENCHES:%=$(O)/obj/bench/%.o): LOCAL_CFLAGS += -Wno-unused-parameter \
 	$(UCX_PREFIX:%=-isystem %/include)
 $(UCX_BENCHES:%=$(O)/bench/%): LOCAL_LIBS = \
