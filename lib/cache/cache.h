@@ -119,6 +119,11 @@ struct usrcache {
 	struct list retiring, idle, refused;
 	struct usrcache_stats stats;	/* only its counts of events */
 	uint64_t provider_failures;	/* atomic */
+	struct merge_history {		/* plan.c explains these */
+		size_t reach;
+		unsigned int pause;
+		uintptr_t start, end;	/* what the last miss that overlapped an entry planned */
+	} merge_history;
 
 	struct front *fronts;		/* of the open handles */
 	uint64_t thread_exits;		/* usrc_thread_exits, when we last looked */

@@ -7,7 +7,7 @@
 #define DEFAULT_STEP_ITEMS 64
 #define DEFAULT_STEP_BYTES (256 << 10)
 
-/* A tcache holds at most this much payload, and max divided by this; but at least two items. */
+/* A tcache or a handle holds at most this much payload, and max divided by this; but two items at least. */
 #define TCACHE_BYTES (1 << 20)
 #define TCACHE_MAX_DIVISOR 4
 
