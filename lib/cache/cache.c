@@ -104,8 +104,6 @@ int usrcache_create(const struct usrcache_attr *attr, struct usrcache **cache)
 
 static bool is_busy(const struct usrcache *cache, bool force)
 {
-	const struct cache_thread *thread;
-
 	for (uint32_t id = cache->first_id; id < settings_of(cache)->next_id && !force; id++) {
 		const struct entry *entry = usrc_entry_at(cache, id);
 
@@ -113,9 +111,8 @@ static bool is_busy(const struct usrcache *cache, bool force)
 			return true;
 	}
 	/* After the references: a put that we have counted may still be using the cache. */
-	for_each_cache_thread(thread, cache)
-		if (load_acquire(&thread->putting))
-			return true;
+	if (usrc_refs_put_in_progress(cache))
+		return true;
 	return cache->callers || (cache->fronts && !force);
 }
 

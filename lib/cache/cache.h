@@ -47,11 +47,10 @@
 struct cache_thread {
 	struct index_probe probe;	/* finds only entries that @refs has room for */
 	struct refs *refs;		/* by entry id; it moves only under the lock */
-	uintptr_t refs_index;		/* its address, over the size of one */
 	uint64_t hits;
 	struct entry *raced;		/* was retired just as we took a reference */
 	uint32_t capacity;		/* of refs */
-	bool putting;			/* a put still needs the cache, so destroy must fail */
+	uint32_t puts_done;		/* see usrc_refs_put_in_progress() */
 } __aligned(2 * CACHE_LINE);
 
 _Static_assert(sizeof(struct cache_thread) == USRC_THREAD_STRIDE, "see own_part()");
@@ -156,6 +155,7 @@ void usrc_entries_free(struct usrcache *cache);
 /* refs.c */
 struct refs usrc_entry_refs(const struct usrcache *cache, const struct entry *entry);
 bool usrc_entry_is_held(const struct usrcache *cache, const struct entry *entry);
+bool usrc_refs_put_in_progress(const struct usrcache *cache);
 void usrc_refs_extend(struct usrcache *cache);
 void usrc_refs_adopt_front(struct usrcache *cache, struct front *front);
 void usrc_refs_adopt_orphans(struct usrcache *cache);

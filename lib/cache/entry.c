@@ -6,7 +6,7 @@
 #include "core/pages.h"
 
 /* Chunks double in size, and a page of one costs nothing until it is used. */
-#define FIRST_CHUNK 256
+#define FIRST_CHUNK ENTRY_FIRST_CHUNK
 
 static size_t chunk_bytes(unsigned int chunk)
 {

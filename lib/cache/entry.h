@@ -15,6 +15,9 @@
 
 #define ENTRY_ALIGN 128
 
+/* Entries lie in chunks, in the order of their ids. The first has this many. */
+#define ENTRY_FIRST_CHUNK 256
+
 enum entry_state {
 	ENTRY_FREE,		/* on the free list */
 	ENTRY_PENDING,		/* a miss is registering it */
@@ -38,9 +41,9 @@ struct refs {
  */
 struct entry {
 	/* Read with no lock, written under the cache's. */
-	struct usrcache_reg reg;
-	uint32_t record;	/* constant: see struct usrcache_local_reg */
 	uint32_t generation;
+	uint32_t record;	/* constant: see usrcache_local_put() */
+	struct usrcache_reg reg;
 	uint32_t id;		/* constant */
 	bool slow_put;		/* a put must take the lock, to see if it was the last */
 
@@ -61,7 +64,7 @@ struct entry {
 } __aligned(ENTRY_ALIGN);
 
 _Static_assert(sizeof(struct entry) == ENTRY_ALIGN, "an entry is two cache lines");
-_Static_assert(offsetof(struct entry, record) == offsetof(struct usrcache_local_reg, record),
+_Static_assert(offsetofend(struct entry, record) == offsetof(struct entry, reg),
 	       "programs read it there");
 
 static inline struct entry *entry_of(const struct usrcache_reg *reg)

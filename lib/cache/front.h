@@ -17,9 +17,9 @@
 
 #include "core/util.h"
 
-/* With these a table is smaller than a huge page. Only the pages that are used cost memory. */
-#define FRONT_RECORDS (1U << 14)
-#define FRONT_MAX_SLOTS (1U << 17)
+/* Programs know neither of these. Only the pages that are used cost memory. */
+#define FRONT_RECORDS (1U << 18)
+#define FRONT_MAX_SLOTS (1U << 20)
 
 /* A forked child finds this zero, which is an empty table that no cache knows of. */
 struct front {
@@ -30,6 +30,7 @@ struct front {
 	bool linked;
 	uint32_t records_used;		/* none from here on has been opened */
 	uint32_t slots_written;		/* since the slots were last laid out */
+	unsigned int finest_shift;	/* of the granule that suited the shortest record then */
 
 	struct usrcache_local_table table __aligned(2 * CACHE_LINE);
 	uint32_t slots[FRONT_MAX_SLOTS];
@@ -57,12 +58,21 @@ static inline struct usrcache_local_record *front_record(struct front *front, ui
 						offset);
 }
 
-/* Needs the cache's lock. It looks first, so as not to write to a page that is not in use. */
+/*
+ * For the handle's user, or with the cache's lock. It looks first, so as not to write to a page
+ * that is not in use.
+ *
+ * The counter is what keeps a get from succeeding. Refusing all access keeps one from even being
+ * counted, which would make the entry's next use look held for a moment.
+ */
 static inline void front_close_record(struct usrcache_local_record *record)
 {
 	/* Sequentially consistent, for the sake of open_record() in local.c. */
-	if (__atomic_load_n(&record->counter, __ATOMIC_SEQ_CST))
-		WRITE_ONCE(record->counter, 0);
+	if (!__atomic_load_n(&record->counter, __ATOMIC_SEQ_CST))
+		return;
+	WRITE_ONCE(record->refused, UINT64_MAX);
+	/* Pairs with remember() in local.c, so that the store above cannot spoil the next opening. */
+	store_release(&record->counter, 0);
 }
 
 #pragma GCC visibility push(hidden)

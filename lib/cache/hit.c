@@ -32,11 +32,11 @@ static __noinline void put_locked(struct usrcache *cache, struct entry *entry, b
  * after_put() acts only on an entry that nobody holds, and does what its last put would.
  */
 static __noinline void finish_put(struct usrcache *cache, struct cache_thread *thread,
-				  struct entry *entry)
+				  const struct usrcache_reg *reg)
 {
 	usrc_cache_lock(cache);
-	WRITE_ONCE(thread->putting, false);
-	after_put(cache, entry, false);
+	local_inc(thread->puts_done);
+	after_put(cache, entry_of(reg), false);
 	usrc_cache_unlock(cache);
 }
 
@@ -65,13 +65,12 @@ void usrcache_put(struct usrcache *cache, const struct usrcache_reg *reg)
 	}
 
 	refs = &thread->refs[entry->id];
-	WRITE_ONCE(thread->putting, true);
 	/* Between this and the loads, usrc_fence_threads() supplies the barrier. */
 	local_inc(refs->puts);
 	if (unlikely(load_fenced(&entry->slow_put)) || unlikely(!is_quiet(cache)))
-		finish_put(cache, thread, entry);
+		finish_put(cache, thread, reg);
 	else
-		store_release(&thread->putting, false);
+		local_inc(thread->puts_done);
 }
 
 void usrcache_put_evict(struct usrcache *cache, const struct usrcache_reg *reg)
@@ -155,18 +154,29 @@ static __noinline int get_again(struct usrcache *cache, const void *addr, size_t
 	return get_request(cache, &request, reg);
 }
 
+/* The same, for a hit that had no register left in which to keep the cache's address. */
+static __noinline int get_again_as(struct cache_thread *own, const void *addr, size_t last,
+				   unsigned int access, const struct usrcache_reg **reg)
+{
+	struct usrcache *cache = container_of((char *)own - usrc_self_offset, struct usrcache, threads);
+
+	return get_again(cache, addr, last, access, reg);
+}
+
 __aligned(CACHE_LINE)
 int usrcache_get(struct usrcache *cache, const void *addr, size_t len, unsigned int access,
 		 const struct usrcache_reg **reg)
 {
 	const struct usrcache_reg *found;
+	struct cache_thread *own;
 	size_t last = len - 1;
 
 	if (unlikely(either_is_null(cache, reg)))
 		return get_again(cache, addr, last, access, reg);
+	own = own_part(cache);
 	found = usrc_try_hit(cache, addr, len, access);
 	if (unlikely(!found))
-		return get_again(cache, addr, last, access, reg);
+		return get_again_as(own, addr, last, access, reg);
 #ifdef __x86_64__
 	/* Or GCC moves these two out of the registers in which they came. */
 	__asm__("" : : "S"(addr), "c"(access));

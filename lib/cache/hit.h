@@ -10,47 +10,55 @@ static inline struct cache_thread *own_part(struct usrcache *cache)
 	return (struct cache_thread *)((char *)cache->threads + usrc_self_offset);
 }
 
-/* This is &thread->refs[entry->id], worked out in one register. A hit has no other to spare. */
-static inline struct refs *own_refs(const struct cache_thread *thread, const struct entry *entry)
-{
-	return (struct refs *)((thread->refs_index + entry->id) * sizeof(struct refs));
-}
-
 static inline bool is_quiet(const struct usrcache *cache)
 {
-	/* Pairs with unshare_device(): a new counter never meets the old one's value. */
-	const uint64_t *changes = load_acquire(&cache->changes);
+	/*
+	 * The inner load pairs with unshare_device(): a new counter never meets the old one's value.
+	 * The outer is an acquire only to keep it before the next.
+	 */
+	uint64_t changes = load_acquire(load_acquire(&cache->changes));
+
 	/*
 	 * Pairs with the release in usrc_cache_set_handled(): if all events are handled,
 	 * the entries that they invalidated are already out of the index.
 	 */
-	uint64_t handled = load_acquire(&cache->changes_handled);
-
-	return load_fenced(changes) == handled;
+	return load_fenced(&cache->changes_handled) == changes;
 }
 
 /*
  * Takes a reference if the entry serves. Otherwise it may leave one in thread->raced. The
- * entry must have been found through the thread's probe, and the cache found quiet.
+ * entry must have been found through the thread's probe, and the cache found quiet. The count
+ * is found by @slot and not by entry->id, so that the processor can fetch both at once.
  */
-static inline bool try_entry(struct cache_thread *thread, struct entry *entry, uintptr_t addr,
-			     size_t len, unsigned int access)
+static inline bool try_slot(struct cache_thread *thread, size_t slot, struct entry *entry,
+			    uintptr_t addr, size_t len, unsigned int access)
 {
-	uint32_t generation = load_acquire(&entry->generation);
+	/*
+	 * Pairs with the release that made the entry live, so that we see all of it. If it is
+	 * hidden, this gives a generation that has passed, and the last test fails.
+	 */
+	uint32_t generation = load_fenced(&entry->generation) & ~GENERATION_HIDDEN;
 
-	if (unlikely(generation & GENERATION_HIDDEN) || unlikely(!entry_covers(entry, addr, len)))
+	barrier();
+	if (unlikely(!entry_covers(entry, addr, len)))
 		return false;
 	if (unlikely(load_fenced(&entry->reg.access) != access) &&
 	    !access_allows(load_acquire(&entry->reg.access), access))
 		return false;
 	/* Between this and the load, usrc_fence_threads() supplies the barrier. */
-	local_inc(own_refs(thread, entry)->gets);
+	local_inc(thread->refs[slot - ENTRY_FIRST_CHUNK].gets);
 	if (unlikely(load_fenced(&entry->generation) != generation)) {
 		thread->raced = entry;
 		return false;
 	}
 	local_inc(thread->hits);
 	return true;
+}
+
+static inline bool try_entry(struct cache_thread *thread, struct entry *entry, uintptr_t addr,
+			     size_t len, unsigned int access)
+{
+	return try_slot(thread, slot_of(entry), entry, addr, len, access);
 }
 
 /*
@@ -61,12 +69,15 @@ static inline const struct usrcache_reg *usrc_try_hit(struct usrcache *cache, co
 						      size_t len, unsigned int access)
 {
 	struct cache_thread *thread = own_part(cache);
-	struct entry *entry = index_guess(&cache->index, &thread->probe, (uintptr_t)addr);
+	size_t slot = index_home_slot(&cache->index, &thread->probe, (uintptr_t)addr);
+	struct entry *entry;
 
 	/* In this order: a forked child finds no entry, and has no counter yet. */
-	if (unlikely(!entry) || unlikely(!is_quiet(cache)))
+	if (!slot_entry(&cache->index, slot, &entry) || unlikely(!is_quiet(cache)))
 		return NULL;
-	return likely(try_entry(thread, entry, (uintptr_t)addr, len, access)) ? &entry->reg : NULL;
+	if (unlikely(!try_slot(thread, slot, entry, (uintptr_t)addr, len, access)))
+		return NULL;
+	return &entry->reg;
 }
 
 #endif

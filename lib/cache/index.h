@@ -8,6 +8,10 @@
  * costs one probe for each level in use, however long the entries are, and a
  * thread that remembers its last level usually needs just one.
  *
+ * A slot holds an entry's id plus ENTRY_FIRST_CHUNK, or 0. That is half the size of a pointer,
+ * so more of a large table stays in the processor's caches. It also lets a hit fetch the entry
+ * and the thread's count of it at the same time.
+ *
  * Every entry in a table has an id below half of the table's size. So a thread whose array
  * of counts is that long can count a reference to whatever it finds there.
  *
@@ -25,14 +29,15 @@
 
 struct index {
 	/* Read with no lock. */
-	uintptr_t no_slot;	/* always 0 */
-	uintptr_t table;	/* its address, plus log2 of its size; 0 until needed */
+	uint32_t no_slot;	/* always 0 */
 	uint32_t levels;	/* a bit for each that has entries */
+	uintptr_t table;	/* its address, plus log2 of its size; 0 until needed */
+	uintptr_t origins[32];	/* see slot_entry(); each is written once */
 
 	/* The cache's lock. */
 	size_t used __aligned(CACHE_LINE);
 	uint32_t entries_at[INDEX_LEVELS];
-	uintptr_t *tables[INDEX_MAX_BITS + 1];	/* outgrown ones stay readable */
+	void *tables[INDEX_MAX_BITS + 1];	/* outgrown ones stay readable */
 };
 
 /*
@@ -44,28 +49,64 @@ struct index_probe {
 	uintptr_t granule_mask;
 	uint64_t multiplier;
 	uint64_t size;
-	uintptr_t entry_mask;	/* were it a constant, GCC would not test and apply it in one */
 	uint8_t level;
 };
 
-static inline uint64_t index_hash(const struct index_probe *probe, uintptr_t addr)
+static inline uint32_t slot_of(const struct entry *entry)
 {
-	return (addr & probe->granule_mask) * probe->multiplier;
+	return entry->id + ENTRY_FIRST_CHUNK;
 }
 
-static inline struct entry *slot_entry(uintptr_t slot)
+/*
+ * Finds the entry that a slot names, or returns false for an empty one. Chunks of entries
+ * double in size, so the slot's highest bit tells the chunk. A chunk's origin is where the
+ * registration of slot 0 would lie, if the chunk reached back that far.
+ */
+static inline bool slot_entry(const struct index *index, size_t slot, struct entry **entry)
 {
-	return (struct entry *)(slot & -(uintptr_t)ENTRY_ALIGN);
+	size_t offset, bit;
+	bool empty;
+
+#if defined(__x86_64__) && defined(__GCC_ASM_FLAG_OUTPUTS__)
+	/*
+	 * GCC makes six instructions of the C below. BSR waits for the old value of its result's
+	 * register, so it gets the one that hash_scale() has just written. Any other might make this
+	 * hit wait for the cache misses of the last.
+	 */
+	__asm__("imulq %4, %3, %0; bsrq %3, %1"
+		: "=&r"(offset), "=d"(bit), "=@ccz"(empty) : "r"(slot), "i"(sizeof(**entry)));
+#else
+	offset = slot * sizeof(**entry);
+	bit = highest_bit(slot | 1);
+	empty = !slot;
+#endif
+	if (unlikely(empty))
+		return false;
+	offset += index->origins[bit];
+	/* Or GCC puts the addition off, and runs out of registers. */
+	hide_value(offset);
+	*entry = entry_of((const struct usrcache_reg *)offset);
+	return true;
 }
 
-/* The likeliest entry for @addr, which may be any entry at all, or NULL. */
+/* What the home slot of @addr holds, which may be any entry of the index at all, or 0. */
+static inline uint32_t index_home_slot(const struct index *index, const struct index_probe *probe,
+				       uintptr_t addr)
+{
+	uint64_t hash = (addr & probe->granule_mask) * probe->multiplier;
+	uintptr_t i = probe->first + hash_scale(hash, &probe->size);
+
+	/* Pairs with the release in set_slot(), so that we see the origin and the entry's id. */
+	return load_acquire((const uint32_t *)((uintptr_t)&index->no_slot + i * sizeof(uint32_t)));
+}
+
+/* The same as an entry, or NULL. */
 static inline struct entry *index_guess(const struct index *index, const struct index_probe *probe,
 					uintptr_t addr)
 {
-	uintptr_t i = probe->first + hash_scale(index_hash(probe, addr), &probe->size);
-	const uintptr_t *slot = (const uintptr_t *)((uintptr_t)&index->no_slot + i * sizeof(*slot));
+	struct entry *entry;
 
-	return (struct entry *)(load_acquire(slot) & probe->entry_mask);
+	return slot_entry(index, index_home_slot(index, probe, addr), &entry) ? entry : NULL;
 }
 
 /* How many entries a thread must be able to count, to use the table as it is now. */

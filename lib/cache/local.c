@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Handles: opening and closing them, and what their inlined get and put leave to the library. */
 #include "cache/hit.h"
+#include "core/pages.h"
 #include "watch/fork.h"
 
 /* What a forked child inherits. It lies just before the front table. */
@@ -42,6 +43,7 @@ int usrcache_local_open(struct usrcache *cache, struct usrcache_local **local)
 	front = usrc_fork_alloc(sizeof(struct local_settings), sizeof(*front));
 	if (!front)
 		return usrc_fail(-ENOMEM, "No memory for a handle: free some, or use usrcache_get().");
+	usrc_pages_forbid_huge(front, sizeof(*front));
 	settings_behind(front)->cache = cache;
 	link_front(cache, front);
 	*local = (struct usrcache_local *)&front->table;
@@ -108,7 +110,7 @@ static bool open_record(struct usrcache *cache, struct front *front, const struc
 		return false;
 	record->start = entry_start(entry);
 	record->end = entry_end(entry);
-	record->refused = (uint64_t)(access & ~RIGHTS) << 32 | ~access;
+	WRITE_ONCE(record->refused, (uint64_t)(access & ~RIGHTS) << 32 | ~access);
 	record->reg = &entry->reg;
 
 	__atomic_store_n(&record->counter, (uintptr_t)changes - (uintptr_t)&front->table,
@@ -116,7 +118,7 @@ static bool open_record(struct usrcache *cache, struct front *front, const struc
 	if (__atomic_load_n(&entry->generation, __ATOMIC_SEQ_CST) == generation &&
 	    __atomic_load_n(&cache->changes, __ATOMIC_SEQ_CST) == changes)
 		return true;
-	WRITE_ONCE(record->counter, 0);
+	front_close_record(record);
 	return false;
 }
 
@@ -129,7 +131,7 @@ static void remember(struct usrcache *cache, struct front *front, const struct e
 	if (!entry->record)
 		return;
 	/* An open record is of this use of the entry: the last use's retirement closed it. */
-	closed = !READ_ONCE(front_record(front, entry->record)->counter);
+	closed = !load_acquire(&front_record(front, entry->record)->counter);
 	if (!closed || open_record(cache, front, entry))
 		usrc_front_point(front, addr, entry->id, closed);
 }
@@ -139,9 +141,6 @@ static __noinline void undo_get(struct usrcache_local *local, const struct usrca
 {
 	struct usrcache_local_record *record = front_record(front_of(local), entry_of(reg)->record);
 
-	/* So that the old range counts no more gets against the entry's next use. */
-	if (!READ_ONCE(record->counter))
-		record->refused = UINT64_MAX;
 	local_inc(record->nr_puts);
 	usrcache_local_put_slow(local, reg);
 }

@@ -38,6 +38,26 @@ bool usrc_entry_is_held(const struct usrcache *cache, const struct entry *entry)
 	return refs.gets != refs.puts;
 }
 
+/*
+ * Tells whether a put that has been counted still needs the cache. A thread adds to puts_done
+ * as the last step of each put, with a release, so meanwhile that lags the sum of its counts.
+ * Call this after finding that no entry is held.
+ */
+bool usrc_refs_put_in_progress(const struct usrcache *cache)
+{
+	const struct cache_thread *thread;
+
+	for_each_cache_thread(thread, cache) {
+		uint32_t end = min_size(settings_of(cache)->next_id, thread->capacity), puts = 0;
+
+		for (uint32_t id = 0; id < end; id++)
+			puts += load_acquire(&thread->refs[id].puts);
+		if (load_acquire(&thread->puts_done) != puts)
+			return true;
+	}
+	return false;
+}
+
 static void free_refs(const struct cache_thread *thread)
 {
 	usrc_pages_free(thread->refs, thread->capacity * sizeof(*thread->refs));
@@ -70,7 +90,6 @@ void usrc_refs_extend(struct usrcache *cache)
 		cache->thread_numbers[cache->nr_threads++] = number;
 	free_refs(thread);
 	thread->refs = refs;
-	thread->refs_index = (uintptr_t)refs / sizeof(*refs);
 	thread->capacity = capacity;
 }
 
@@ -100,10 +119,14 @@ void usrc_refs_adopt_front(struct usrcache *cache, struct front *front)
 	uint32_t end = min_size(settings_of(cache)->next_id, FRONT_RECORDS);
 
 	for (uint32_t id = cache->first_id; id < end; id++) {
-		struct entry *entry = usrc_entry_at(cache, id);
+		const struct usrcache_local_record *record = &front->records[id];
+		struct entry *entry;
 
-		entry->locked_refs.gets += front->records[id].nr_gets;
-		entry->locked_refs.puts += front->records[id].nr_puts;
+		if (!record->nr_gets && !record->nr_puts)
+			continue;
+		entry = usrc_entry_at(cache, id);
+		entry->locked_refs.gets += record->nr_gets;
+		entry->locked_refs.puts += record->nr_puts;
 	}
 	cache->stats.hits += front->table.hits;
 }

@@ -31,6 +31,11 @@ void usrc_pages_free(void *pages, size_t size)
 		(void)unhooked(munmap, pages, size);
 }
 
+void usrc_pages_forbid_huge(void *pages, size_t size)
+{
+	(void)unhooked(madvise, pages, size, MADV_NOHUGEPAGE);
+}
+
 void usrc_pages_discard(void *pages, size_t size)
 {
 	(void)unhooked(madvise, pages, size, MADV_DONTNEED);

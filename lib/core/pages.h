@@ -33,6 +33,9 @@ __hidden size_t usrc_page_size(void);
 __hidden void *usrc_pages_alloc(size_t size, enum usrc_fork in_child);
 __hidden void usrc_pages_free(void *pages, size_t size);
 
+/* For a large mapping of which little may be used. Call it before touching the pages. */
+__hidden void usrc_pages_forbid_huge(void *pages, size_t size);
+
 /* Gives the memory back but keeps it readable, as zeroes or as it was. */
 __hidden void usrc_pages_discard(void *pages, size_t size);
 

@@ -45,8 +45,8 @@
 #define load_fenced(p) load_acquire(p)
 #endif
 
-/* Makes the compiler forget what it knows of a variable. It emits no instruction. */
-#define hide_value(x) __asm__("" : "+r"(x))
+/* Makes the compiler work a variable out here, and forget how. It emits no instruction. */
+#define hide_value(x) __asm__ volatile("" : "+r"(x))
 
 /* Tells whether either pointer is NULL. Most pairs have a bit in common, and need one test. */
 static inline bool either_is_null(const void *a, const void *b)
@@ -69,6 +69,12 @@ static inline uint64_t hash_scale(uint64_t hash, const uint64_t *range)
 #else
 	return (hash >> 32) * *range >> 32;
 #endif
+}
+
+/* The number of the highest bit that is set. @value must not be 0. */
+static inline size_t highest_bit(uint64_t value)
+{
+	return 63 - __builtin_clzll(value);
 }
 
 static inline size_t min_size(size_t a, size_t b)

@@ -15,11 +15,14 @@ __typeof__(counted_get_slow) usrcache_local_get_slow;
 __typeof__(counted_put_slow) usrcache_local_put_slow;
 
 static __thread long local_calls;
+/* Gets that were counted inline, and then had to be taken back. */
+static __thread long local_undone;
 
 int counted_get_slow(struct usrcache_local *local, const void *addr, size_t len, unsigned int access,
 		     const struct usrcache_reg **reg, const struct usrcache_reg *counted)
 {
 	local_calls++;
+	local_undone += !!counted;
 	return usrcache_local_get_slow(local, addr, len, access, reg, counted);
 }
 

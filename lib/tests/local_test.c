@@ -5,6 +5,8 @@
 
 #include "fixture.h"
 #include "local_calls.h"
+/* After local_calls.h, which must be the first to include <usrcache/local.h>. */
+#include "cache/front.h"
 
 #define OPEN(local) struct usrcache_local *local; ASSERT_EQ(0, usrcache_local_open(self->cache, &local))
 #define LOCAL_TOUCH(first, pages, access) \
@@ -52,6 +54,22 @@ TEST_F(cache, a_thousand_regions_stay_inline)
 		usrcache_local_close(local);
 		usrcache_flush(self->cache);
 	}
+}
+
+/* Their pages outnumber the slots, so granules are larger, and neighbours share some. */
+TEST_F(cache, a_hundred_thousand_regions_mostly_stay_inline)
+{
+	const size_t count = 100000;
+
+	OPEN(local);
+	for (size_t n = 0; n < count; n++)
+		LOCAL_TOUCH(n * 17, 16, 0);
+	local_calls = 0;
+	for (size_t n = 0; n < count; n++)
+		LOCAL_TOUCH(n * 17 + n / 4 % 16, 1, 0);
+	EXPECT_GE(count / 10, local_calls);
+	EXPECT_EQ(count, STAT(hits));
+	usrcache_local_close(local);
 }
 
 TEST_F(cache, bad_arguments_never_hit)
@@ -146,6 +164,8 @@ TEST_F(cache, an_entry_in_its_next_use_does_not_serve_the_last)
 	GET(100, 1, &reused);
 	ASSERT_EQ(reg, reused);
 	LOCAL_GET(0, 1, &reg);
+	/* Counted against the next use, it could have kept usrcache_put_evict() from evicting. */
+	EXPECT_EQ(0, local_undone);
 	EXPECT_EQ(AT(0), reg->addr);
 	usrcache_local_put(local, reg);
 	usrcache_local_put(local, reused);
@@ -252,7 +272,7 @@ TEST_F(cache, opening_without_memory_fails)
 
 TEST_F(cache, entries_beyond_the_table_take_the_call)
 {
-	const size_t count = 20000;
+	const size_t count = FRONT_RECORDS + 100;
 
 	OPEN(local);
 	for (int round = 0; round < 2; round++)

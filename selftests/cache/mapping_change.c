@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <usrcache/local.h>
 
 #include "tests/fake.h"
 #include "helpers/adapter.h"
@@ -40,10 +41,12 @@ static const struct trial {
 	bool untouched;		/* registered before the CPU ever touches it */
 	bool get_first;		/* got before the CPU's next write, and held during it */
 	bool pause;		/* the module's worker gets there before we do */
+	bool inlined;		/* through a handle */
 } trials[] = {
 	{ .access = USRCACHE_LOCAL_WRITE },
 	{ .untouched = true, .get_first = true },
 	{ .access = USRCACHE_REMOTE_READ, .get_first = true, .pause = true },
+	{ .access = USRCACHE_LOCAL_WRITE, .get_first = true, .inlined = true },
 };
 
 static bool is_set(const char *variable, const char *value)
@@ -70,19 +73,28 @@ static struct usrcache *create_cache(struct adapter *adapter, bool blind)
 	return cache;
 }
 
-/* Gets the buffer, fills it unless @seed is 0, and asks the device what it then holds. */
-static bool is_fresh(struct adapter *adapter, struct usrcache *cache, const struct memory *m,
-		     unsigned int access, uint64_t seed)
+/*
+ * Gets the buffer, through @local unless that is NULL. Then fills it unless @seed is 0, and asks
+ * the device what it holds.
+ */
+static bool is_fresh(struct adapter *adapter, struct usrcache *cache, struct usrcache_local *local,
+		     const struct memory *m, unsigned int access, uint64_t seed)
 {
 	const struct usrcache_reg *reg;
 	bool fresh;
 
-	must(!usrcache_get(cache, m->addr, m->len, access, &reg));
+	if (local)
+		must(!usrcache_local_get(local, m->addr, m->len, access, &reg));
+	else
+		must(!usrcache_get(cache, m->addr, m->len, access, &reg));
 	if (seed)
 		fill(m->addr, m->len, seed);
 	fresh = adapter ? adapter_agrees(adapter, reg, m->addr, m->len) :
 			  pipe_agrees(reg, m->addr, m->len);
-	usrcache_put(cache, reg);
+	if (local)
+		usrcache_local_put(local, reg);
+	else
+		usrcache_put(cache, reg);
 	return fresh;
 }
 
@@ -97,31 +109,34 @@ static void run_trial(const struct trial *trial, struct adapter *adapter, struct
 	struct usrcache *cache = create_cache(adapter, blind);
 	struct usrcache *witness = cow_takes_pinned_pages() ? create_cache(adapter, true) : NULL;
 	unsigned int access = m->on_disk ? trial->access & ~USRCACHE_LOCAL_WRITE : trial->access;
+	struct usrcache_local *local = NULL;
 	char *addr = m->addr;
 	bool fresh = true;
 
+	must(!trial->inlined || !usrcache_local_open(cache, &local));
 	/* With no watch to break copy-on-write, a pipe would take the zero page, and be stale at once. */
 	if (trial->untouched && (adapter || !blind))
 		must(!touch(cache, addr, m->len, access));
 	fill(addr, m->len, 1);
-	must(is_fresh(adapter, cache, m, access, 0));
+	must(is_fresh(adapter, cache, local, m, access, 0));
 	must(stats_of(cache).registrations == 1);
-	must(!witness || is_fresh(adapter, witness, m, access, 0));
+	must(!witness || is_fresh(adapter, witness, NULL, m, access, 0));
 
 	act(m);
 	must(m->addr == addr);
 	if (trial->pause)
 		usleep(40000);
 	if (trial->get_first)
-		fresh = is_fresh(adapter, cache, m, access, 2);
+		fresh = is_fresh(adapter, cache, local, m, access, 2);
 	fill(addr, m->len, 3);
-	fresh &= is_fresh(adapter, cache, m, access, 0);
+	fresh &= is_fresh(adapter, cache, local, m, access, 0);
 
 	outcome->trials++;
 	outcome->stale += !fresh;
 	outcome->registered_again += (int)stats_of(cache).registrations - 1;
 	outcome->uncached += (int)stats_of(cache).uncached;
-	outcome->taken_by_cow += witness && !is_fresh(adapter, witness, m, access, 0);
+	outcome->taken_by_cow += witness && !is_fresh(adapter, witness, NULL, m, access, 0);
+	usrcache_local_close(local);
 	must(!usrcache_destroy(cache) && (!witness || !usrcache_destroy(witness)));
 }
 

@@ -49,23 +49,25 @@ void usrcache_local_close(struct usrcache_local *local);
  * What follows, up to usrcache_local_get(), is for the inline calls alone.
  *
  * It is compiled into programs, so its layout and meaning never change. It says nothing
- * about how the cache finds or keeps its entries. A library that leaves the table all
- * zero, and usrcache_local_reg.record too, gets every call.
+ * about how the cache finds or keeps its entries, how many records there are, or how large
+ * a struct usrcache_reg is. A library that leaves the table and its first slot all zero,
+ * and gives every registration the offset 0, gets every call.
  */
 
-/* What a handle knows of one registration. */
+/*
+ * What a handle knows of one registration. The uint32_t that lies just before a struct
+ * usrcache_reg is the offset of its record, in every handle of its cache, and is constant.
+ */
 struct usrcache_local_record {
 	/* The handle's user writes these, inside the library. */
 	int64_t start;
 	uint64_t end;
-	uint64_t refused;	/* access bits not to be asked; in the upper half, not to be left out */
 	const struct usrcache_reg *reg;
 
-	/*
-	 * Where the counter of changes lies, in bytes from the table. Any thread may set it
-	 * to 0, which closes the record.
-	 */
-	uintptr_t counter;
+	/* Any thread may close the record, by setting these to all ones and to 0. */
+	uint64_t refused;	/* access bits not to be asked; in the upper half, not to be left out */
+	uintptr_t counter;	/* where the counter of changes lies, in bytes from the table */
+
 	/* The inline calls add to these, and other threads read them. */
 	uint32_t nr_gets, nr_puts;
 };
@@ -78,14 +80,8 @@ struct usrcache_local_table {
 	uint64_t closed;	/* the counter of a closed record: never below @limit */
 	uint64_t limit;		/* no event is pending while the counter is below this */
 	uint64_t granule_mask, multiplier, nr_slots;
-	uint64_t hits;
 	struct usrcache_local_record none;	/* covers nothing, and is closed */
-};
-
-/* Every registration is the start of one of these. */
-struct usrcache_local_reg {
-	struct usrcache_reg reg;
-	uint32_t record;	/* its offset, in every handle of its cache; constant */
+	uint64_t hits;
 };
 
 /**
@@ -115,6 +111,9 @@ int usrcache_local_get_slow(struct usrcache_local *local, const void *addr, size
 void usrcache_local_put_slow(struct usrcache_local *local,
 			     const struct usrcache_reg *reg) USRCACHE_NOPLT;
 
+/* Left to itself, GCC calls a get that is used twice. */
+#define USRCACHE_LOCAL_INLINE static inline __attribute__((__always_inline__))
+
 #if defined(__x86_64__) && defined(__LP64__) && !defined(__SANITIZE_THREAD__)
 #define USRCACHE_LOCAL_X86 1
 #endif
@@ -126,22 +125,29 @@ void usrcache_local_put_slow(struct usrcache_local *local,
 
 /*
  * INC adds one to a count that only this thread writes. It is a release, and a compiler
- * barrier. On x86-64 every store is a release, and a plain one takes a third of the
- * instructions. HIDE changes nothing, but keeps GCC from rewriting a use of the value
- * into more instructions.
+ * barrier. LOAD, with a compiler barrier after it, is an acquire. PEEK is a load with no
+ * ordering. On x86-64 every store and load is strong enough, and GCC makes fewer instructions
+ * of those that are not atomic.
+ *
+ * HIDE changes nothing, but keeps GCC from spending an instruction on a record's address.
  */
+#define USRCACHE_LOCAL_BARRIER() __atomic_signal_fence(__ATOMIC_SEQ_CST)
 #ifdef USRCACHE_LOCAL_X86
-#define USRCACHE_LOCAL_INC(count) \
-	(__atomic_signal_fence(__ATOMIC_SEQ_CST), ++*(count), __atomic_signal_fence(__ATOMIC_SEQ_CST))
+#define USRCACHE_LOCAL_INC(count) (USRCACHE_LOCAL_BARRIER(), ++*(count), USRCACHE_LOCAL_BARRIER())
+#define USRCACHE_LOCAL_LOAD(p) (*(volatile const uint64_t *)(p))
+#define USRCACHE_LOCAL_PEEK(p) (*(p))
 #define USRCACHE_LOCAL_HIDE(value) __asm__("" : "+r"(value))
 #else
 #define USRCACHE_LOCAL_INC(count) \
-	(__atomic_store_n(count, *(count) + 1, __ATOMIC_RELEASE), __atomic_signal_fence(__ATOMIC_SEQ_CST))
+	(__atomic_store_n(count, *(count) + 1, __ATOMIC_RELEASE), USRCACHE_LOCAL_BARRIER())
+#define USRCACHE_LOCAL_LOAD(p) __atomic_load_n(p, __ATOMIC_ACQUIRE)
+#define USRCACHE_LOCAL_PEEK(p) __atomic_load_n(p, __ATOMIC_RELAXED)
 #define USRCACHE_LOCAL_HIDE(value) ((void)0)
 #endif
 
 /* The two ways agree, because the number of slots is 0 or a power of two below 2^32. */
-static inline uint32_t *usrcache_local_slot(struct usrcache_local_table *table, const void *addr)
+USRCACHE_LOCAL_INLINE uint32_t *usrcache_local_slot(struct usrcache_local_table *table,
+						    const void *addr)
 {
 	uint64_t hash = ((uintptr_t)addr & table->granule_mask) * table->multiplier, index;
 
@@ -153,24 +159,23 @@ static inline uint32_t *usrcache_local_slot(struct usrcache_local_table *table, 
 	return (uint32_t *)(table + 1) + index;
 }
 
-static inline struct usrcache_local_record *usrcache_local_at(struct usrcache_local_table *table,
-							      size_t *offset)
+USRCACHE_LOCAL_INLINE struct usrcache_local_record *
+usrcache_local_at(struct usrcache_local_table *table, size_t *offset)
 {
 	USRCACHE_LOCAL_HIDE(*offset);
-	return (struct usrcache_local_record *)((char *)&table->none + *offset);
+	return (struct usrcache_local_record *)(void *)((char *)&table->none + *offset);
 }
 
 /* If the address and the length are both positive, their sum cannot wrap. */
-static inline int usrcache_local_serves(struct usrcache_local_table *table, size_t *offset,
-					uint64_t addr, uint64_t len, unsigned int access)
+USRCACHE_LOCAL_INLINE int usrcache_local_serves(struct usrcache_local_table *table, size_t *offset,
+						uint64_t addr, uint64_t len, unsigned int access)
 {
 	uint64_t wanted = (uint64_t)~access << 32 | access;
 
-	USRCACHE_LOCAL_HIDE(wanted);
 	return __builtin_expect((int64_t)len > 0, 1) &&
 	       __builtin_expect((int64_t)addr >= usrcache_local_at(table, offset)->start, 1) &&
 	       __builtin_expect(addr + len <= usrcache_local_at(table, offset)->end, 1) &&
-	       __builtin_expect(!(usrcache_local_at(table, offset)->refused & wanted), 1);
+	       __builtin_expect(!(USRCACHE_LOCAL_PEEK(&usrcache_local_at(table, offset)->refused) & wanted), 1);
 }
 
 /*
@@ -187,25 +192,23 @@ static inline int usrcache_local_serves(struct usrcache_local_table *table, size
  * 4. The counter needs none. It advances before the call that changes the pages returns,
  *    and so before anything that tells this thread of that.
  */
-static inline int usrcache_local_count(struct usrcache_local_table *table, size_t *offset,
-				       uint32_t *count)
+USRCACHE_LOCAL_INLINE int usrcache_local_count(struct usrcache_local_table *table, size_t *offset,
+					       uint32_t *count)
 {
 	const uint64_t *counter;
 	uint64_t limit;
 
 	USRCACHE_LOCAL_INC(count);
-	limit = __atomic_load_n(&table->limit, __ATOMIC_ACQUIRE);
+	limit = USRCACHE_LOCAL_LOAD(&table->limit);
+	USRCACHE_LOCAL_BARRIER();
 	counter = (const uint64_t *)((uintptr_t)table +
 		  __atomic_load_n(&usrcache_local_at(table, offset)->counter, __ATOMIC_RELAXED));
-#ifdef USRCACHE_LOCAL_X86
-	return *counter < limit;
-#else
-	return __atomic_load_n(counter, __ATOMIC_RELAXED) < limit;
-#endif
+	return USRCACHE_LOCAL_PEEK(counter) < limit;
 }
 
 /* Tells the compiler that a get gives no NULL, so that a put nearby need not check. */
-static inline int usrcache_local_give(const struct usrcache_reg *found, const struct usrcache_reg **reg)
+USRCACHE_LOCAL_INLINE int usrcache_local_give(const struct usrcache_reg *found,
+					      const struct usrcache_reg **reg)
 {
 	if (!found)
 		__builtin_unreachable();
@@ -223,8 +226,9 @@ static inline int usrcache_local_give(const struct usrcache_reg *found, const st
  *
  * Return: As usrcache_get().
  */
-static inline int usrcache_local_get(struct usrcache_local *local, const void *addr, size_t len,
-				     unsigned int access, const struct usrcache_reg **reg)
+USRCACHE_LOCAL_INLINE int usrcache_local_get(struct usrcache_local *local, const void *addr,
+					     size_t len, unsigned int access,
+					     const struct usrcache_reg **reg)
 {
 	struct usrcache_local_table *table = (struct usrcache_local_table *)local;
 	const struct usrcache_reg *counted = NULL, *found;
@@ -257,7 +261,8 @@ static inline int usrcache_local_get(struct usrcache_local *local, const void *a
  * @local: A handle of the registration's cache, which no other thread is using.
  * @reg: The registration, from any get. NULL does nothing.
  */
-static inline void usrcache_local_put(struct usrcache_local *local, const struct usrcache_reg *reg)
+USRCACHE_LOCAL_INLINE void usrcache_local_put(struct usrcache_local *local,
+					      const struct usrcache_reg *reg)
 {
 	struct usrcache_local_table *table = (struct usrcache_local_table *)local;
 	uint32_t *count;
@@ -265,14 +270,18 @@ static inline void usrcache_local_put(struct usrcache_local *local, const struct
 
 	if (__builtin_expect(!local || !reg, 0))
 		return;
-	offset = *(const uint32_t *)((const char *)reg + offsetof(struct usrcache_local_reg, record));
+	offset = ((const uint32_t *)(const void *)reg)[-1];
 	count = &usrcache_local_at(table, &offset)->nr_puts;
 	if (__builtin_expect(!usrcache_local_count(table, &offset, count), 0))
 		usrcache_local_put_slow(local, reg);
 }
 
+#undef USRCACHE_LOCAL_BARRIER
 #undef USRCACHE_LOCAL_HIDE
 #undef USRCACHE_LOCAL_INC
+#undef USRCACHE_LOCAL_INLINE
+#undef USRCACHE_LOCAL_LOAD
+#undef USRCACHE_LOCAL_PEEK
 #undef USRCACHE_LOCAL_X86
 
 #ifdef __cplusplus
