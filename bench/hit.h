@@ -38,6 +38,8 @@ static void look_up(void *arg, int thread, size_t count)
 	HANDLE *handle = workload->handles[thread];
 	char *const *addresses = workload->addresses[thread];
 
+	if (!handle)
+		fail("each thread needs a handle");
 	for (size_t i = 0; i < count; i++)
 		touch(handle, addresses[i], MESSAGE);
 }

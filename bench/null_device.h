@@ -59,7 +59,8 @@ static inline struct usrcache_local *open_handle(struct usrcache *cache)
 	return local;
 }
 
-static inline void touch_inline(struct usrcache_local *local, const void *addr, size_t len)
+static inline __attribute__((__always_inline__))
+void touch_inline(struct usrcache_local *local, const void *addr, size_t len)
 {
 	const struct usrcache_reg *reg;
 
