@@ -82,6 +82,8 @@ void usrc_refs_extend(struct usrcache *cache)
 	refs = usrc_pages_alloc(capacity * sizeof(*refs), USRC_FORK_UNMAPPED);
 	if (!refs)
 		return;
+	/* The index may be many times larger than the number of entries. */
+	usrc_pages_forbid_huge(refs, capacity * sizeof(*refs));
 
 	if (thread->refs)
 		memcpy(refs, thread->refs,
