@@ -28,7 +28,7 @@
 #define TURNS 12
 
 struct workload {
-	HANDLE *handles[MEASURE_MAX_THREADS];
+	void *handles[MEASURE_MAX_THREADS];
 	char *addresses[MEASURE_MAX_THREADS][LOOKUPS];
 };
 
@@ -38,8 +38,7 @@ static void look_up(void *arg, int thread, size_t count)
 	HANDLE *handle = workload->handles[thread];
 	char *const *addresses = workload->addresses[thread];
 
-	if (!handle)
-		fail("each thread needs a handle");
+	require(!!handle, "each thread needs a handle");
 	for (size_t i = 0; i < count; i++)
 		touch(handle, addresses[i], MESSAGE);
 }

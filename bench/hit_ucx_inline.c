@@ -23,13 +23,21 @@ struct context {
 
 #define CACHE struct context
 
-#ifdef NO_LOCK
-#define lock(context) __atomic_signal_fence(__ATOMIC_SEQ_CST)
-#define unlock(context) __atomic_signal_fence(__ATOMIC_SEQ_CST)
-#else
-#define lock(context) ucs_spin_lock(&(context)->lock)
-#define unlock(context) ucs_spin_unlock(&(context)->lock)
+static inline void lock(struct context *context)
+{
+#ifndef NO_LOCK
+	ucs_spin_lock(&context->lock);
 #endif
+	__atomic_signal_fence(__ATOMIC_SEQ_CST);
+}
+
+static inline void unlock(struct context *context)
+{
+	__atomic_signal_fence(__ATOMIC_SEQ_CST);
+#ifndef NO_LOCK
+	ucs_spin_unlock(&context->lock);
+#endif
+}
 
 static size_t registrations;
 

@@ -28,12 +28,6 @@ void fail(const char *what)
 	exit(1);
 }
 
-void require(int ok, const char *what)
-{
-	if (!ok)
-		fail(what);
-}
-
 uint64_t now_ns(void)
 {
 	struct timespec now;

@@ -27,6 +27,11 @@ void measure(struct contestant *contestants, size_t n, int threads, size_t count
 
 /* These say what failed, and exit. */
 __attribute__((__noreturn__)) void fail(const char *what);
-void require(int ok, const char *what);
+
+static inline void require(int ok, const char *what)
+{
+	if (!ok)
+		fail(what);
+}
 
 #endif

@@ -43,6 +43,7 @@ state == "title" { begin_item(substr($0, 4)); state = "comment"; next }
 state == "comment" && $0 == " */" { state = kind[n] == "doc" ? "" : "code"; next }
 state == "comment" { continue_item(substr($0, 4)); next }
 state == "code" && $0 == "{" { sub(/\n$/, ";\n", code[n]); state = ""; next }
+state == "code" && $0 == "USRCACHE_LOCAL_INLINE" { next }
 state == "code" {
 	sub(/ USRCACHE_NOPLT/, "")
 	code[n] = code[n] $0 "\n"

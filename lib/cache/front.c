@@ -29,10 +29,11 @@ static unsigned int granule_shift(const struct front *front)
  */
 static void set_shape(struct front *front, uint32_t nr_slots, unsigned int shift)
 {
-	uint64_t one_slot = UINT64_MAX / nr_slots;
+	unsigned int bits = highest_bit(nr_slots);
+	uint64_t step = (UINT64_MAX >> bits) + (GOLDEN_RATIO >> bits) / 8;
 
 	front->table.granule_mask = UINT64_MAX << shift;
-	front->table.multiplier = (one_slot + GOLDEN_RATIO / 8 / nr_slots) >> shift;
+	front->table.multiplier = step >> shift;
 	front->table.nr_slots = nr_slots;
 }
 
@@ -67,9 +68,10 @@ static void spread(struct front *front, uint32_t id)
 	front->slots_written += count;
 }
 
-#define for_each_open_record(id, front)					\
-	for (uint32_t id = 0; id < (front)->records_used; id++)		\
-		if (READ_ONCE((front)->records[id].counter))
+static bool is_open(const struct front *front, uint32_t id)
+{
+	return READ_ONCE(front->records[id].counter);
+}
 
 /* The largest granule that suits a record. */
 static unsigned int shift_for(const struct usrcache_local_record *record)
@@ -83,8 +85,9 @@ static size_t slots_needed(const struct front *front, unsigned int shift)
 {
 	size_t needed = 0;
 
-	for_each_open_record(id, front)
-		needed += spread_of(&front->records[id], shift);
+	for (uint32_t id = 0; id < front->records_used; id++)
+		if (is_open(front, id))
+			needed += spread_of(&front->records[id], shift);
 	return needed;
 }
 
@@ -98,8 +101,9 @@ static void lay_out(struct front *front, bool crowded)
 	unsigned int shift = MAX_GRANULE_SHIFT;
 	size_t needed;
 
-	for_each_open_record(id, front)
-		shift = min_size(shift, shift_for(&front->records[id]));
+	for (uint32_t id = 0; id < front->records_used; id++)
+		if (is_open(front, id))
+			shift = min_size(shift, shift_for(&front->records[id]));
 	front->finest_shift = shift;
 	while ((needed = slots_needed(front, shift)) > FRONT_MAX_SLOTS / 2 && shift < MAX_GRANULE_SHIFT)
 		shift++;
@@ -109,8 +113,9 @@ static void lay_out(struct front *front, bool crowded)
 	if (nr_slots != front->table.nr_slots || shift != granule_shift(front)) {
 		memset(front->slots, 0, front->table.nr_slots * sizeof(*front->slots));
 		set_shape(front, nr_slots, shift);
-		for_each_open_record(id, front)
-			spread(front, id);
+		for (uint32_t id = 0; id < front->records_used; id++)
+			if (is_open(front, id))
+				spread(front, id);
 	}
 	front->slots_written = 0;
 }

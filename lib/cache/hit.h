@@ -55,6 +55,7 @@ static inline bool try_slot(struct cache_thread *thread, size_t slot, struct ent
 	return true;
 }
 
+/* The same for an entry that a search has found. */
 static inline bool try_entry(struct cache_thread *thread, struct entry *entry, uintptr_t addr,
 			     size_t len, unsigned int access)
 {

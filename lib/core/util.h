@@ -46,7 +46,7 @@
 #endif
 
 /* Makes the compiler work a variable out here, and forget how. It emits no instruction. */
-#define hide_value(x) __asm__ volatile("" : "+r"(x))
+#define hide_value(x) ({ __asm__ volatile("" : "+r"(x)); })
 
 /* Tells whether either pointer is NULL. Most pairs have a bit in common, and need one test. */
 static inline bool either_is_null(const void *a, const void *b)

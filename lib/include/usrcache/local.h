@@ -112,7 +112,7 @@ void usrcache_local_put_slow(struct usrcache_local *local,
 			     const struct usrcache_reg *reg) USRCACHE_NOPLT;
 
 /* Left to itself, GCC calls a get that is used twice. */
-#define USRCACHE_LOCAL_INLINE static inline __attribute__((__always_inline__))
+#define USRCACHE_LOCAL_INLINE __attribute__((__always_inline__))
 
 #if defined(__x86_64__) && defined(__LP64__) && !defined(__SANITIZE_THREAD__)
 #define USRCACHE_LOCAL_X86 1
@@ -142,12 +142,12 @@ void usrcache_local_put_slow(struct usrcache_local *local,
 	(__atomic_store_n(count, *(count) + 1, __ATOMIC_RELEASE), USRCACHE_LOCAL_BARRIER())
 #define USRCACHE_LOCAL_LOAD(p) __atomic_load_n(p, __ATOMIC_ACQUIRE)
 #define USRCACHE_LOCAL_PEEK(p) __atomic_load_n(p, __ATOMIC_RELAXED)
-#define USRCACHE_LOCAL_HIDE(value) ((void)0)
+#define USRCACHE_LOCAL_HIDE(value) ((void)(value))
 #endif
 
 /* The two ways agree, because the number of slots is 0 or a power of two below 2^32. */
-USRCACHE_LOCAL_INLINE uint32_t *usrcache_local_slot(struct usrcache_local_table *table,
-						    const void *addr)
+USRCACHE_LOCAL_INLINE
+static inline uint32_t *usrcache_local_slot(struct usrcache_local_table *table, const void *addr)
 {
 	uint64_t hash = ((uintptr_t)addr & table->granule_mask) * table->multiplier, index;
 
@@ -159,23 +159,26 @@ USRCACHE_LOCAL_INLINE uint32_t *usrcache_local_slot(struct usrcache_local_table 
 	return (uint32_t *)(table + 1) + index;
 }
 
-USRCACHE_LOCAL_INLINE struct usrcache_local_record *
-usrcache_local_at(struct usrcache_local_table *table, size_t *offset)
+USRCACHE_LOCAL_INLINE
+static inline struct usrcache_local_record *usrcache_local_at(struct usrcache_local_table *table,
+							      size_t *offset)
 {
 	USRCACHE_LOCAL_HIDE(*offset);
 	return (struct usrcache_local_record *)(void *)((char *)&table->none + *offset);
 }
 
 /* If the address and the length are both positive, their sum cannot wrap. */
-USRCACHE_LOCAL_INLINE int usrcache_local_serves(struct usrcache_local_table *table, size_t *offset,
-						uint64_t addr, uint64_t len, unsigned int access)
+USRCACHE_LOCAL_INLINE
+static inline int usrcache_local_serves(struct usrcache_local_table *table, size_t *offset,
+					uint64_t addr, uint64_t len, unsigned int access)
 {
 	uint64_t wanted = (uint64_t)~access << 32 | access;
 
 	return __builtin_expect((int64_t)len > 0, 1) &&
 	       __builtin_expect((int64_t)addr >= usrcache_local_at(table, offset)->start, 1) &&
 	       __builtin_expect(addr + len <= usrcache_local_at(table, offset)->end, 1) &&
-	       __builtin_expect(!(USRCACHE_LOCAL_PEEK(&usrcache_local_at(table, offset)->refused) & wanted), 1);
+	       __builtin_expect(!(wanted &
+				  USRCACHE_LOCAL_PEEK(&usrcache_local_at(table, offset)->refused)), 1);
 }
 
 /*
@@ -192,8 +195,9 @@ USRCACHE_LOCAL_INLINE int usrcache_local_serves(struct usrcache_local_table *tab
  * 4. The counter needs none. It advances before the call that changes the pages returns,
  *    and so before anything that tells this thread of that.
  */
-USRCACHE_LOCAL_INLINE int usrcache_local_count(struct usrcache_local_table *table, size_t *offset,
-					       uint32_t *count)
+USRCACHE_LOCAL_INLINE
+static inline int usrcache_local_count(struct usrcache_local_table *table, size_t *offset,
+				       uint32_t *count)
 {
 	const uint64_t *counter;
 	uint64_t limit;
@@ -207,8 +211,9 @@ USRCACHE_LOCAL_INLINE int usrcache_local_count(struct usrcache_local_table *tabl
 }
 
 /* Tells the compiler that a get gives no NULL, so that a put nearby need not check. */
-USRCACHE_LOCAL_INLINE int usrcache_local_give(const struct usrcache_reg *found,
-					      const struct usrcache_reg **reg)
+USRCACHE_LOCAL_INLINE
+static inline int usrcache_local_give(const struct usrcache_reg *found,
+				      const struct usrcache_reg **reg)
 {
 	if (!found)
 		__builtin_unreachable();
@@ -226,9 +231,9 @@ USRCACHE_LOCAL_INLINE int usrcache_local_give(const struct usrcache_reg *found,
  *
  * Return: As usrcache_get().
  */
-USRCACHE_LOCAL_INLINE int usrcache_local_get(struct usrcache_local *local, const void *addr,
-					     size_t len, unsigned int access,
-					     const struct usrcache_reg **reg)
+USRCACHE_LOCAL_INLINE
+static inline int usrcache_local_get(struct usrcache_local *local, const void *addr, size_t len,
+				     unsigned int access, const struct usrcache_reg **reg)
 {
 	struct usrcache_local_table *table = (struct usrcache_local_table *)local;
 	const struct usrcache_reg *counted = NULL, *found;
@@ -261,8 +266,8 @@ USRCACHE_LOCAL_INLINE int usrcache_local_get(struct usrcache_local *local, const
  * @local: A handle of the registration's cache, which no other thread is using.
  * @reg: The registration, from any get. NULL does nothing.
  */
-USRCACHE_LOCAL_INLINE void usrcache_local_put(struct usrcache_local *local,
-					      const struct usrcache_reg *reg)
+USRCACHE_LOCAL_INLINE
+static inline void usrcache_local_put(struct usrcache_local *local, const struct usrcache_reg *reg)
 {
 	struct usrcache_local_table *table = (struct usrcache_local_table *)local;
 	uint32_t *count;
