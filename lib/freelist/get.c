@@ -19,6 +19,23 @@ struct outcome {
 };
 
 /*
+ * Returns the error of another thread's growth. It drops the lock to set the message, because
+ * that may call the program's allocator. Counting as a waiter makes a destroy fail meanwhile.
+ */
+static int share_grow_error(struct usrcache_freelist *list)
+{
+	int err = list->grow_error;
+
+	list->waiters++;
+	usrc_freelist_unlock(list);
+	usrc_set_error(err,
+		       "Another thread has just failed to grow the free list (%m): put some items, or see to the memory and memlock limits.");
+	usrc_freelist_lock(list);
+	list->waiters--;
+	return err;
+}
+
+/*
  * Gets @count items into the pool. On success the lock has been held since they arrived,
  * so a thread that grows the list always gets its items. A nonzero @err is the error of
  * a recent growth, and means that growing is not to be tried again yet.
@@ -53,8 +70,7 @@ static struct outcome fill_pool(struct usrcache_freelist *list, size_t count, in
 		usrc_freelist_sleep(list, NULL);
 		/* Share the resizer's failure, or its retries could keep us here past any deadline. */
 		if (list->stats.grow_failures != failures)
-			err = usrc_fail(list->grow_error,
-					"Another thread has just failed to grow the free list (%m): put some items, or see to the memory and memlock limits.");
+			err = share_grow_error(list);
 	}
 	return (struct outcome) { 0, false };
 }

@@ -509,6 +509,75 @@ static void *put_three(void *items)
 	return NULL;
 }
 
+/* NOLINTNEXTLINE(bugprone-reserved-identifier): the sanitizers' way to run code inside malloc(). */
+int __sanitizer_install_malloc_and_free_hooks(void (*on_malloc)(const volatile void *, size_t),
+					      void (*on_free)(const volatile void *)) __attribute__((__weak__));
+
+static __thread bool allocator_is_armed;
+
+/* Does as an allocator that uses the list would. */
+static void lock_the_list(const volatile void *memory, size_t size)
+{
+	struct timespec until = {};
+
+	if (!allocator_is_armed)
+		return;
+	allocator_is_armed = false;
+	until.tv_sec = time(NULL) + 10;
+	must(!pthread_mutex_timedlock(&rig.list->lock, &until));
+	usrc_freelist_unlock(rig.list);
+}
+
+static void ignore_free(const volatile void *memory)
+{
+}
+
+static int fail_once_awaited(struct rig *self)
+{
+	unsigned int waiters = 0;
+
+	sem_post(&arrived);
+	while (!waiters) {
+		sched_yield();
+		usrc_freelist_lock(self->list);
+		waiters = self->list->waiters;
+		usrc_freelist_unlock(self->list);
+	}
+	return -EIO;
+}
+
+static void *share_the_failure(void *local)
+{
+	sem_wait(&arrived);
+	allocator_is_armed = true;
+	must(!usrcache_freelist_local_get(local) && errno == EIO && error_says("Another thread"));
+	must(!allocator_is_armed);
+	return NULL;
+}
+
+/* A thread that has used only handles gets its record when it first has an error to report. */
+TEST(a_first_error_does_not_allocate_under_the_lock)
+{
+	struct usrcache_freelist_local *local;
+	pthread_key_t key;
+	pthread_t user;
+
+	if (!__sanitizer_install_malloc_and_free_hooks)
+		SKIP(return, "needs a sanitizer");
+	ASSERT_NE(0, __sanitizer_install_malloc_and_free_hooks(lock_the_list, ignore_free));
+	/* glibc allocates for a thread's keys beyond the first 32, and the library's comes next. */
+	for (int i = 0; i < 32; i++)
+		ASSERT_EQ(0, pthread_key_create(&key, NULL));
+	rig_start(&rig, 0, 0, 64);
+	rig.on_construct = fail_once_awaited;
+	local = rig_open(&rig);
+	user = spawn(share_the_failure, local);
+	EXPECT_EQ(-EIO, usrcache_freelist_reserve(rig.list, 1));
+	join(user);
+	usrcache_freelist_local_close(local);
+	EXPECT_EQ(0, rig_end(&rig));
+}
+
 TEST(destroy_may_race_the_last_put)
 {
 	for (int round = 0; round < 200; round++) {
