@@ -5,8 +5,9 @@
  * An item is in exactly one place: in use by the program, in the pool (a stack that all
  * threads share), in one thread's tcache (thread cache), or in one handle's stack. The pool
  * has room for every item, so a put never allocates. A tcache or a handle's stack is open
- * while it may be used without the lock, and otherwise closed and empty; tcache.c and
- * handle.c have the protocols.
+ * while it may be used without the lock. Otherwise it is closed and holds no free item, though
+ * a stack's count is out of date until its user's next call. tcache.c and handle.c have the
+ * protocols.
  *
  * One mutex, list->lock, protects everything except those that are open. None of the program's
  * code runs under it. Slabs are created and destroyed with the mutex dropped, by one
@@ -62,7 +63,7 @@ struct tcache {
 struct handle {
 	/* Under list->lock. */
 	struct list link;		/* in list->open_handles, while the stack is open */
-	size_t taken;			/* how many slots the stack's closer moved to the pool */
+	size_t taken;			/* slots below this are stale: a closer took their items */
 	bool counted;			/* in list->nr_handles; only a fork changes it */
 
 	struct usrcache_freelist_stack stack __aligned(CACHE_LINE);

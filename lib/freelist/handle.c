@@ -81,7 +81,10 @@ static bool try_open(struct usrcache_freelist *list, struct handle *handle)
 {
 	if (handle->stack.limit)
 		return true;
-	/* A callback may have opened it during this get, and another thread closed it again. */
+	/*
+	 * Forget the items that a closer took. Even after usrc_handle_undo_get() there may be
+	 * some: a callback may have opened the stack since, and another thread closed it.
+	 */
 	empty(list, handle, handle->stack.count);
 	if (!usrc_freelist_may_cache(list))
 		return false;
@@ -99,7 +102,10 @@ void usrc_handle_undo_get(struct usrcache_freelist *list, struct handle *handle)
 	empty(list, handle, handle->stack.count + 1);
 }
 
-/* Undoes an inlined put that failed, and makes room. False if a closer has taken the item. */
+/*
+ * Undoes an inlined put that failed, and makes room. Returns false if a closer has moved the
+ * item to the pool. It may then be in use or freed already, so the caller must not touch it.
+ */
 bool usrc_handle_undo_put(struct usrcache_freelist *list, struct handle *handle)
 {
 	struct usrcache_freelist_stack *stack = &handle->stack;

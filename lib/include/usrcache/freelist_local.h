@@ -54,7 +54,7 @@ void usrcache_freelist_local_close(struct usrcache_freelist_local *local);
  *
  * It is compiled into programs, so its layout and meaning never change. A library that
  * leaves @limit at 0 gets every call. It need only supply one slot, and set @count to 0
- * again in each call.
+ * again in each call, before it runs any of the program's code, which may use the handle.
  */
 
 /* A handle is the address of this. The slots follow it: at least @limit + 1 item pointers. */
@@ -95,11 +95,12 @@ static inline struct usrcache_item **usrcache_freelist_slots(struct usrcache_fre
  *
  * 1. The count is a release (stlr on arm64). A thread that takes the items back reads it
  *    with an acquire, and so sees the slots, and all that was written to their items.
- * 2. Only a compiler barrier parts that store from the load of the limit, which x86-64 and
- *    arm64 may both do first. A thread that closes the stack runs membarrier() before it
- *    reads the count: either it sees our count, or we see the stack closed.
- * 3. The limit needs no acquire. Only the handle's user opens the stack or fills a slot,
- *    so it learns nothing from another thread but that it must take the list's lock.
+ * 2. Only a compiler barrier lies between that store and the load of the limit, so both x86-64
+ *    and arm64 may do the load first. A thread that closes the stack makes up for that with
+ *    membarrier(), after it clears the limit and before it reads the count. Either it sees
+ *    our count, or we see the stack closed.
+ * 3. The limit needs no acquire. Only the handle's user opens the stack or fills a slot.
+ *    Other threads only store 0, and a call that reads 0 goes on to take the list's lock.
  */
 static inline int usrcache_freelist_publish(struct usrcache_freelist_stack *stack, size_t count,
 					    size_t slot)
