@@ -62,6 +62,7 @@ static __thread struct {
 	long step, reg_calls;
 	const struct usrcache_request *request;
 	int device_error;
+	bool missed_needlessly;		/* as things stood at the first reg call */
 	struct usrcache_local *local;
 } me;
 
@@ -158,11 +159,22 @@ static void enrol(struct region *region)
 	list_add(&region->link, &model.regions);
 }
 
+static bool must_hit(const struct usrcache_request *request)
+{
+	if (model.threaded || request->flags & USRCACHE_GET_PRIVATE)
+		return false;
+	for_each_region(region)
+		if (region->kept && serves(&region->what, request) && !is_stale(region))
+			return true;
+	return false;
+}
+
 static int device_reg(void *ctx, const struct usrcache_request *what, void **handle)
 {
 	struct region *region;
 
-	me.reg_calls++;
+	if (!me.reg_calls++ && me.request)
+		me.missed_needlessly = must_hit(me.request);
 	if (model.room && READ_ONCE(model.live) >= model.room)
 		return me.device_error = -ENOSPC;
 	if (one_in(&me.dice, 200))
@@ -254,16 +266,6 @@ static struct usrcache_request random_request(void)
 	return request;
 }
 
-static bool must_hit(const struct usrcache_request *request)
-{
-	if (model.threaded || request->flags & USRCACHE_GET_PRIVATE)
-		return false;
-	for_each_region(region)
-		if (region->kept && serves(&region->what, request) && !is_stale(region))
-			return true;
-	return false;
-}
-
 static void get(void)
 {
 	struct usrcache_request request = random_request();
@@ -281,7 +283,11 @@ static void get(void)
 		err = usrcache_get(model.cache, request.addr, request.len, request.access, &reg);
 	me.request = NULL;
 
-	verify(!hit || (!err && !me.reg_calls));
+	/* A dereg callback that the get ran before its lookup may have changed the pages. */
+	if (hit && me.reg_calls)
+		verify(!me.missed_needlessly);
+	else if (hit && err)
+		verify(!must_hit(&request));
 	if (request.flags & USRCACHE_GET_LOOKUP)
 		verify(!me.reg_calls && (!err || err == -ENOENT));
 	else
