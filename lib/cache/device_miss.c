@@ -14,8 +14,16 @@
 #include "cache/tree.h"
 #include "core/pages.h"
 
-/* Rounds of evicting host entries that it is worth to register more than was asked. */
+/* To register more than was asked, host entries are evicted for at most this many rounds. */
 #define OPTIONAL_ROUNDS 3
+
+/*
+ * Good entries are evicted for a whole allocation only if it is at most this many bytes, or this
+ * many times the request. Otherwise two large ones that do not fit together would evict each
+ * other, and every small get would pay for registering one of them.
+ */
+#define EVICT_BYTES (64 << 20)
+#define EVICT_FACTOR 4
 
 /* What the providers said of a request. */
 struct survey {
@@ -30,6 +38,7 @@ struct survey {
 struct attempt {
 	struct usrcache_request what;
 	bool is_optional;	/* it is more than was asked */
+	bool may_evict;
 
 	void *handle;
 	unsigned int failures;
@@ -154,6 +163,13 @@ static struct plan plan_pages(const struct usrcache *cache, const struct usrcach
 	return plan;
 }
 
+static bool is_worth_evicting_for(const struct usrcache_request *request, const struct plan *plan)
+{
+	size_t len = plan->end - plan->start;
+
+	return len <= EVICT_BYTES || len / EVICT_FACTOR <= request->len;
+}
+
 /* How many bytes the cache would grow by, since a new entry replaces those that it covers. */
 static size_t growth(const struct usrcache *cache, const struct survey *survey,
 		     const struct plan *plan)
@@ -171,18 +187,26 @@ static size_t growth(const struct usrcache *cache, const struct survey *survey,
 
 /*
  * Frees room for a plan before it is registered, because the limit stands for a window that
- * the adapter cannot exceed even for a moment. It drops the lock.
+ * the adapter cannot exceed even for a moment. Returns whether the plan fits. It drops the lock.
+ *
+ * Without @may_evict, call_reg() will not make room in the adapter either. So the entries whose
+ * memory has been freed go now, even if the limit is not reached.
  */
-static bool clear_way(struct usrcache *cache, const struct survey *survey, const struct plan *plan)
+static bool clear_way(struct usrcache *cache, const struct survey *survey, const struct plan *plan,
+		      bool may_evict)
 {
 	bool fits;
 
-	if (has_room(&cache->device, growth(cache, survey, plan)) && !is_at_max_entries(cache)) {
+	if (may_evict && has_room(&cache->device, growth(cache, survey, plan)) &&
+	    !is_at_max_entries(cache)) {
 		usrc_deregister(cache, DEREG_BATCH);
 		return true;
 	}
 	usrc_identity_sweep(cache);
-	fits = usrc_make_room(cache, &cache->device, growth(cache, survey, plan));
+	if (may_evict)
+		fits = usrc_make_room(cache, &cache->device, growth(cache, survey, plan));
+	else
+		fits = has_room(&cache->device, growth(cache, survey, plan));
 	usrc_deregister(cache, SIZE_MAX);
 	return fits;
 }
@@ -197,8 +221,9 @@ static void add_rights(const struct usrcache *cache, struct plan *plan)
 			plan->access |= entry->reg.access;
 }
 
-/* Makes a plan the most that is worth having, and clears the way for it. It drops the lock. */
-static void widen(struct usrcache *cache, const struct survey *survey, struct plan *plan)
+/* Extends a plan to whole allocations if it can, and makes room for it. It drops the lock. */
+static void widen(struct usrcache *cache, const struct usrcache_request *request,
+		  const struct survey *survey, struct plan *plan)
 {
 	struct plan whole = { .start = survey->start, .end = survey->end, .access = plan->access };
 	size_t most = min_size(cache->device.max_bytes, settings_of(cache)->driver.max_reg_len);
@@ -208,13 +233,13 @@ static void widen(struct usrcache *cache, const struct survey *survey, struct pl
 				  survey->identity.id);
 	if (may_widen(cache, plan->access) && !survey->was_too_large && whole.end - whole.start <= most) {
 		add_rights(cache, &whole);
-		if (clear_way(cache, survey, &whole)) {
+		if (clear_way(cache, survey, &whole, is_worth_evicting_for(request, &whole))) {
 			*plan = whole;
 			return;
 		}
 	}
 	add_rights(cache, plan);
-	clear_way(cache, survey, plan);
+	clear_way(cache, survey, plan, true);
 }
 
 /* The registration keeps the dma-buf alive by itself, so the descriptor is closed at once. */
@@ -269,7 +294,7 @@ static int call_reg(struct usrcache *cache, struct attempt *attempt)
 		int err = reg_either_way(cache, attempt);
 		bool must_try = is_shortage(err) && !attempt->is_optional;
 
-		if (!err || len > settings_of(cache)->driver.max_reg_len ||
+		if (!err || !attempt->may_evict || len > settings_of(cache)->driver.max_reg_len ||
 		    !(is_shortage(err) || is_ambiguous(cache, err)))
 			return err;
 		if ((must_try || window.bytes_freed / 2 < len) &&
@@ -288,7 +313,11 @@ static int try_plan(struct usrcache *cache, const struct usrcache_request *reque
 {
 	const struct usrc_driver *driver = &settings_of(cache)->driver;
 	struct entry *entry = usrc_miss_begin(cache, &cache->device, plan);
-	struct attempt attempt = { .what = *request, .is_optional = is_optional };
+	struct attempt attempt = {
+		.what = *request,
+		.is_optional = is_optional,
+		.may_evict = is_worth_evicting_for(request, plan),
+	};
 	bool kept = false, wants_keep;
 	int err;
 
@@ -342,7 +371,7 @@ static int register_surveyed(struct usrcache *cache, const struct usrcache_reque
 	struct plan most = least;
 
 	if (!least.not_cacheable)
-		widen(cache, survey, &most);
+		widen(cache, request, survey, &most);
 	if (most.start != least.start || most.end != least.end || most.access != least.access) {
 		int err = try_plan(cache, request, survey, &most, true, entry);
 

@@ -111,6 +111,37 @@ TEST_F(cache, held_entries_leave_room_for_the_request_only)
 	usrcache_put(self->cache, held);
 }
 
+/* Two that do not fit together must not take turns at being registered whole. */
+TEST_F(cache, large_allocations_do_not_evict_each_other)
+{
+	const size_t large = (200 << 20) / PAGE;
+
+	for (int is_window = 0; is_window < 2; is_window++) {
+		size_t before = self->fake.total_bytes;
+
+		self->attr.max_device_bytes = is_window ? 0 : 256 << 20;
+		self->fake.max_bytes = is_window ? 256 << 20 : 0;
+		WITH_GPU();
+		ALLOC(0, large);
+		ALLOC(large, large);
+		for (int i = 0; i < 10; i++)
+			TOUCH(i % 2 * large, 1, 0);
+		EXPECT_EQ(8, STAT(hits));
+		EXPECT_EQ((large + 1) * PAGE, self->fake.total_bytes - before);
+
+		/* One that has been freed still makes way. */
+		FREE(0, large);
+		ALLOC(2 * large, large);
+		TOUCH(2 * large, 1, 0);
+		EXPECT_NEWEST(2 * large, large);
+
+		/* So does a live one, for a request of much of the allocation. */
+		ALLOC(0, large);
+		TOUCH(0, large / 2, 0);
+		EXPECT_NEWEST(0, large);
+	}
+}
+
 static int refuse_long(struct fake *fake, const struct usrcache_request *what)
 {
 	return what->len > 8 * PAGE ? fake->reg_error : 0;
