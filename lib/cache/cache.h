@@ -69,6 +69,7 @@ struct device_thread {
 	uint64_t hits;
 	unsigned int asking;		/* a hit is in a provider, so destroy must fail */
 	bool goes_first;		/* its last search ended at a device entry */
+	bool sweeping;			/* the cache's lock: it is in usrc_identity_sweep_for_room() */
 } __aligned(2 * CACHE_LINE);
 
 _Static_assert(sizeof(struct device_thread) == USRC_THREAD_STRIDE, "see own_device_part()");
@@ -258,9 +259,10 @@ size_t usrc_evict(struct usrcache *cache, struct kind *kind, size_t count, size_
 
 /* identity.c: these drop it. */
 bool usrc_identity_check(struct usrcache *cache, struct entry *entry);
-bool usrc_identity_sweep_range(struct usrcache *cache, uintptr_t start, uintptr_t end,
+void usrc_identity_sweep_range(struct usrcache *cache, uintptr_t start, uintptr_t end,
 			       unsigned int number, uint64_t id);
-bool usrc_identity_sweep(struct usrcache *cache);
+void usrc_identity_sweep(struct usrcache *cache);
+void usrc_identity_sweep_for_room(struct usrcache *cache);
 
 /* dereg.c */
 void usrc_set_idle(struct usrcache *cache, struct entry *entry);

@@ -202,7 +202,7 @@ static bool clear_way(struct usrcache *cache, const struct survey *survey, const
 		usrc_deregister(cache, DEREG_BATCH);
 		return true;
 	}
-	usrc_identity_sweep(cache);
+	usrc_identity_sweep_for_room(cache);
 	if (may_evict)
 		fits = usrc_make_room(cache, &cache->device, growth(cache, survey, plan));
 	else

@@ -59,26 +59,40 @@ bool usrc_identity_check(struct usrcache *cache, struct entry *entry)
 
 /*
  * Checks the device entries over a range. Those that are of allocation @id of provider @number
- * alone are passed over: the caller has just asked. Returns whether any had gone.
+ * alone are passed over: the caller has just asked.
  */
-bool usrc_identity_sweep_range(struct usrcache *cache, uintptr_t start, uintptr_t end,
+void usrc_identity_sweep_range(struct usrcache *cache, uintptr_t start, uintptr_t end,
 			       unsigned int number, uint64_t id)
 {
 	struct entry *entry = usrc_tree_next(cache->device.tree, start, end, NULL);
-	bool found = false;
 
 	while (entry) {
 		/* Its place in the tree, which the entry itself may lose while we ask. */
 		const struct entry place = { .reg.addr = entry->reg.addr, .id = entry->id };
 
-		if (!entry_is_of(entry, number, id) && !usrc_identity_check(cache, entry))
-			found = true;
+		if (!entry_is_of(entry, number, id))
+			usrc_identity_check(cache, entry);
 		entry = usrc_tree_next(cache->device.tree, start, end, &place);
 	}
-	return found;
 }
 
-bool usrc_identity_sweep(struct usrcache *cache)
+void usrc_identity_sweep(struct usrcache *cache)
 {
-	return usrc_identity_sweep_range(cache, 0, UINTPTR_MAX, 0, 0);
+	usrc_identity_sweep_range(cache, 0, UINTPTR_MAX, 0, 0);
+}
+
+/*
+ * The same for a get that is short of room. A provider that we ask may make a get of its own,
+ * which is short too. That one must not ask the provider again, or there would be no end to it.
+ * Threads with no number share the flag, which at worst makes one of them evict a good entry.
+ */
+void usrc_identity_sweep_for_room(struct usrcache *cache)
+{
+	struct device_thread *thread = own_device_part(cache);
+
+	if (thread->sweeping || !cache->device.tree)
+		return;
+	thread->sweeping = true;
+	usrc_identity_sweep(cache);
+	thread->sweeping = false;
 }

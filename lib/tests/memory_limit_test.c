@@ -319,6 +319,31 @@ TEST_F(cache, every_shortage_takes_the_freed_first)
 	}
 }
 
+/* As a provider might that reads its identities through the adapter. */
+static void identify_through_the_cache(struct fake_gpu *unused, enum gpu_call call)
+{
+	static int depth;
+
+	if (call != GPU_IDENTIFY)
+		return;
+	if (++depth > 10 || touch(gpu.cache, AT(100), 1, 0))
+		abort();
+	depth--;
+}
+
+TEST_F(cache, shortage_within_identify_does_not_recurse)
+{
+	for (int is_adapter = 0; is_adapter < 2; is_adapter++) {
+		self->attr.max_entries = is_adapter ? 0 : 4;
+		self->fake.max_regions = is_adapter ? 4 : 0;
+		WITH_GPU();
+		FILL(4);
+		gpu.on_call = identify_through_the_cache;
+		TOUCH(6, 1, 0);
+		EXPECT_TRUE(CACHED(100, 1, 0));
+	}
+}
+
 TEST_F(cache, shortage_takes_its_own_kind_first)
 {
 	WITH_GPU();
