@@ -218,6 +218,11 @@ static int cuda_query(void *ctx, const void *addr, struct usrcache_allocation *a
 		len = pointer.range_size;
 		if ((uintptr_t)addr - base >= len)
 			return -EIO;
+		/* A reservation may begin with a hole, about which cuda_prepare() could do nothing. */
+		if (!has_id(base, pointer.id)) {
+			len -= (uintptr_t)addr - base;
+			base = (uintptr_t)addr;
+		}
 	}
 	allocation->addr = (void *)(uintptr_t)base;
 	allocation->len = len;
@@ -298,8 +303,8 @@ static int cuda_prepare(void *ctx, const struct usrcache_allocation *allocation)
 	int result;
 
 	(void)ctx;
-	/* An uncached reservation may begin with a hole, which has no attributes to set. */
 	result = describe(allocation->addr, &pointer);
+	/* It has been freed since the query. The cache finds that out for itself. */
 	if (result == -ENOENT)
 		return 0;
 	if (result)

@@ -221,6 +221,21 @@ static void bounds_of_more_than_the_mapping_are_not_believed(void)
 	}
 }
 
+static void uncached_mapping_after_a_hole_is_prepared(void)
+{
+	unsigned int flags;
+	char *addr;
+
+	start();
+	addr = new_mapping();
+	standin->wide_bounds = true;
+	fill(addr, LEN, 1);
+	send_checked(addr + 9, LEN - 9, 1);
+	must_equal(1, stats().device_uncached);
+	must_call(cuCtxGetFlags, &flags);
+	must(flags & CU_CTX_SYNC_MEMOPS);
+}
+
 static void no_context_is_created(void)
 {
 	struct usrcache_allocation allocation;
@@ -265,6 +280,7 @@ const struct test_case cuda_fault_cases[] = {
 	CASE(hit_is_one_driver_call),
 	CASE(no_hit_without_an_identity),
 	CASE(bounds_of_more_than_the_mapping_are_not_believed),
+	CASE(uncached_mapping_after_a_hole_is_prepared),
 	CASE(no_context_is_created),
 	CASE(refused_sync_memops_fails_the_get),
 	CASE(toolkits_stub_is_no_driver),
