@@ -49,6 +49,9 @@
 /* How many deregistrations one get or put takes on, unless the device is short. */
 #define DEREG_BATCH 16
 
+/* How many device entries a get that is short of room asks about, before it evicts. */
+#define SWEEP_BATCH 1024
+
 #define ENTRY_CHUNKS 22
 
 /* One thread's part of a cache. Only that thread writes it; others read under the lock. */
@@ -124,6 +127,8 @@ struct usrcache {
 		unsigned int pause;
 		uintptr_t start, end;	/* what the last miss that overlapped an entry planned */
 	} merge_history;
+	void *swept_addr;		/* these two: of the entry at which the last batch ended */
+	uint32_t swept_id;
 
 	struct front *fronts;		/* of the open handles */
 	uint64_t thread_exits;		/* usrc_thread_exits, when we last looked */
@@ -262,7 +267,7 @@ bool usrc_identity_check(struct usrcache *cache, struct entry *entry);
 void usrc_identity_sweep_range(struct usrcache *cache, uintptr_t start, uintptr_t end,
 			       unsigned int number, uint64_t id);
 void usrc_identity_sweep(struct usrcache *cache);
-void usrc_identity_sweep_for_room(struct usrcache *cache);
+void usrc_identity_sweep_for_room(struct usrcache *cache, size_t most);
 
 /* dereg.c */
 void usrc_set_idle(struct usrcache *cache, struct entry *entry);

@@ -211,7 +211,7 @@ size_t usrc_cache_give_way(struct usrc_client *client, const struct usrc_demand 
 	usrc_cache_lock(cache);
 	/* Entries whose memory has been freed go before any that could still be hit. */
 	if (wants_registrations(demand))
-		usrc_identity_sweep_for_room(cache);
+		usrc_identity_sweep_for_room(cache, SWEEP_BATCH);
 	usrc_watch_collect(client);
 	if (!demand->own && demand->resource == USRC_WATCHES)
 		freed = give_watches(cache, demand);

@@ -189,7 +189,7 @@ static size_t growth(const struct usrcache *cache, const struct survey *survey,
  * Frees room for a plan before it is registered, because the limit stands for a window that
  * the adapter cannot exceed even for a moment. Returns whether the plan fits. It drops the lock.
  *
- * Without @may_evict, call_reg() will not make room in the adapter either. So the entries whose
+ * Without @may_evict, call_reg() will not make room in the adapter either. So all entries whose
  * memory has been freed go now, even if the limit is not reached.
  */
 static bool clear_way(struct usrcache *cache, const struct survey *survey, const struct plan *plan,
@@ -202,7 +202,7 @@ static bool clear_way(struct usrcache *cache, const struct survey *survey, const
 		usrc_deregister(cache, DEREG_BATCH);
 		return true;
 	}
-	usrc_identity_sweep_for_room(cache);
+	usrc_identity_sweep_for_room(cache, may_evict ? SWEEP_BATCH : SIZE_MAX);
 	if (may_evict)
 		fits = usrc_make_room(cache, &cache->device, growth(cache, survey, plan));
 	else

@@ -81,18 +81,38 @@ void usrc_identity_sweep(struct usrcache *cache)
 	usrc_identity_sweep_range(cache, 0, UINTPTR_MAX, 0, 0);
 }
 
+/* Checks @count device entries, going on from where the last batch ended. */
+static void sweep_batch(struct usrcache *cache, size_t count)
+{
+	while (count-- && cache->device.tree) {
+		const struct entry place = { .reg.addr = cache->swept_addr, .id = cache->swept_id };
+		struct entry *entry = usrc_tree_next(cache->device.tree, 0, UINTPTR_MAX, &place) ?:
+				      usrc_tree_next(cache->device.tree, 0, UINTPTR_MAX, NULL);
+
+		cache->swept_addr = entry->reg.addr;
+		cache->swept_id = entry->id;
+		usrc_identity_check(cache, entry);
+	}
+}
+
 /*
- * The same for a get that is short of room. A provider that we ask may make a get of its own,
- * which is short too. That one must not ask the provider again, or there would be no end to it.
- * Threads with no number share the flag, which at worst makes one of them evict a good entry.
+ * Checks device entries for a get that is short of room: all, unless there are more than @most.
+ * A full cache is short at every miss, so the cost must not grow with the number of entries.
+ *
+ * A provider that we ask may make a get of its own, which is short too. That get must not ask
+ * the provider again, or it would recurse for ever. Threads with no number share the flag,
+ * which at worst makes one of them evict a good entry.
  */
-void usrc_identity_sweep_for_room(struct usrcache *cache)
+void usrc_identity_sweep_for_room(struct usrcache *cache, size_t most)
 {
 	struct device_thread *thread = own_device_part(cache);
 
 	if (thread->sweeping || !cache->device.tree)
 		return;
 	thread->sweeping = true;
-	usrc_identity_sweep(cache);
+	if (cache->device.entries <= most)
+		usrc_identity_sweep(cache);
+	else
+		sweep_batch(cache, most);
 	thread->sweeping = false;
 }

@@ -295,7 +295,7 @@ int usrc_miss(struct usrcache *cache, const struct usrcache_request *request, bo
 
 	/* An entry whose memory has been freed should go before this evicts a good one. */
 	if (unlikely(cache->device.entries) && is_at_max_entries(cache))
-		usrc_identity_sweep_for_room(cache);
+		usrc_identity_sweep_for_room(cache, SWEEP_BATCH);
 
 	plan = usrc_plan_exact(cache, request);
 	if (!may_cache && !plan.not_cacheable)

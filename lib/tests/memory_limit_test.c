@@ -319,6 +319,23 @@ TEST_F(cache, every_shortage_takes_the_freed_first)
 	}
 }
 
+TEST_F(cache, shortage_among_many_entries_asks_about_some_in_turn)
+{
+	long asked;
+
+	self->attr.max_device_bytes = 2 * PAGE * 2000;
+	WITH_GPU();
+	FILL(2000);
+	FREE(2 * 1999, 2);
+	for (int i = 2000; i < 2002; i++) {
+		asked = gpu.calls[GPU_IDENTIFY];
+		ALLOC(2 * i, 2);
+		TOUCH(2 * i, 1, 0);
+		EXPECT_GE(1024 + 1, gpu.calls[GPU_IDENTIFY] - asked);
+	}
+	EXPECT_EQ(1, STAT(device_invalidations));
+}
+
 /* As a provider might that reads its identities through the adapter. */
 static void identify_through_the_cache(struct fake_gpu *unused, enum gpu_call call)
 {

@@ -285,7 +285,7 @@ int usrcache_invalidate(struct usrcache *cache, const void *addr, size_t len);
  *
  * Gets and puts do this a little at a time. A program that goes quiet should
  * call it, or memory that it has freed stays pinned by the device. Only this
- * call, usrcache_evict() and a shortage look for all device entries whose memory has
+ * call and usrcache_evict() are sure to find all device entries whose memory has
  * been freed, and usrcache_fd() does not become readable for them.
  *
  * Return: 0 or -EINVAL.
