@@ -356,8 +356,8 @@ static void hit_beside_a_bare_query(void)
 	}
 	must_equal(0, errors);
 	must_equal(turns * calls, stats().device_hits);
-	printf("# get and put: %.1f ns, bare query: %.1f ns, ratio %.2f (%s)\n", hit, bare,
-	       hit / bare, standin ? "a stand-in's, which says nothing of a GPU" : "the goal is 1.2");
+	printf("# get and put: %.1f ns, bare query: %.1f ns, ratio %.2f%s\n", hit, bare,
+	       hit / bare, standin ? " (a stand-in's, which says nothing of a GPU)" : "");
 }
 
 const struct test_case cuda_cases[] = {

@@ -16,7 +16,8 @@ extern "C" {
  * that has providers in &struct usrcache_attr registers such an allocation
  * whole, and asks for the identity again at every hit. These are its device
  * entries. Everything that no provider claims is host memory, and must not
- * share a page with memory that one does.
+ * share a page with memory that one does. Before a provider claims pages that have
+ * been used as host memory, unmap them or call usrcache_invalidate().
  */
 
 /* The most providers that one cache can have. */
@@ -71,7 +72,8 @@ struct usrcache_allocation {
  *
  * The callbacks return 0 or a negative errno. They run with no lock of the cache held, on
  * any thread, perhaps at the same time, and may allocate and call the cache. @query and
- * @identify also run in a get on another cache that has run short.
+ * @identify also run in a get on another cache that has run short, even with
+ * %USRCACHE_DEFER_DEREG. So no get may be made under a lock that they take.
  */
 struct usrcache_provider {
 	size_t size;
