@@ -70,7 +70,7 @@ _Static_assert(sizeof(struct cache_thread) == USRC_THREAD_STRIDE, "see own_part(
 struct device_thread {
 	struct index_probe probe;	/* in the device index */
 	uint64_t hits;
-	unsigned int asking;		/* a hit is in a provider, so destroy must fail */
+	unsigned int asking;		/* a hit is in a provider, which must not destroy the cache */
 	bool goes_first;		/* its last search ended at a device entry */
 	bool sweeping;			/* the cache's lock: it is in usrc_identity_sweep_for_room() */
 } __aligned(2 * CACHE_LINE);
@@ -167,7 +167,7 @@ static inline struct kind *kind_of(struct usrcache *cache, const struct entry *e
 	return entry->provider ? &cache->device : &cache->host;
 }
 
-/* NULL for a span. A request within one allocation should not pay for checking them all. */
+/* A span is in no index, so that a request within one allocation never has to check them all. */
 static inline struct index *index_for(struct usrcache *cache, const struct entry *entry)
 {
 	if (!entry->provider)

@@ -2,8 +2,9 @@
 /*
  * Making a device entry: ask whose memory it is, register it, and ask again.
  *
- * The identities are those from before the registration. If the memory is freed and allocated
- * again meanwhile, the registration may be of either, but the entry never claims the new one.
+ * The entry records the identities that were read before the registration. If the memory is freed
+ * and allocated again meanwhile, the registration may be of the old memory or the new. The entry
+ * has the old identity either way, so no hit can use it.
  *
  * It registers whole allocations, so that any other buffer in them hits. UCX does the same
  * (REG_WHOLE_ALLOC, in cuda_copy_md.c), and like it we settle for the request's own pages
@@ -91,7 +92,10 @@ static bool may_widen(const struct usrcache *cache, unsigned int access)
 	       !(access & settings_of(cache)->driver.narrow_access);
 }
 
-/* Tells whether the cache has an entry of the first allocation, and learns from those it has. */
+/*
+ * Tells whether the cache has an entry of the first allocation, which has then been prepared.
+ * Sets was_too_large if such an entry could have covered all of it, and does not.
+ */
 static bool recall(const struct usrcache *cache, struct survey *survey)
 {
 	const struct entry *entry;
@@ -149,7 +153,7 @@ static struct plan plan_pages(const struct usrcache *cache, const struct usrcach
 {
 	struct plan plan = usrc_plan_exact(cache, request);
 
-	/* It has been left at the very bytes, which lie within the allocations. */
+	/* Such a plan is of the request's exact bytes, and so lies within the allocations already. */
 	if (!usrc_plan_takes_pages(cache, request))
 		return plan;
 	plan.start = max_size(plan.start, survey->start);
@@ -211,7 +215,7 @@ static bool clear_way(struct usrcache *cache, const struct survey *survey, const
 	return fits;
 }
 
-/* Takes rights from the entries over the whole plan, so that two kinds of request settle. */
+/* Adds the rights of entries that cover the plan, so that requests for different rights all hit. */
 static void add_rights(const struct usrcache *cache, struct plan *plan)
 {
 	const struct entry *entry;

@@ -105,8 +105,9 @@ static void drop_raced(struct usrcache *cache, struct cache_thread *thread)
 }
 
 /*
- * try_entry() for one from the device index. Only once it is held can its identity be read, and
- * its provider asked. If that has changed, the locked path will find out and invalidate it.
+ * try_entry() for an entry from the device index. It takes the reference first, because only
+ * that keeps the entry's identity from being rewritten. If the provider now gives another
+ * identity, the get goes on to the locked path, which asks again and invalidates the entry.
  */
 static __always_inline bool try_device_entry(struct usrcache *cache, struct entry *entry,
 					     uintptr_t addr, size_t len, unsigned int access)
@@ -122,7 +123,7 @@ static __always_inline bool try_device_entry(struct usrcache *cache, struct entr
 		return false;
 	/* Between this and the load, usrc_fence_threads() supplies the barrier. */
 	local_inc(thread->refs[entry->id].gets);
-	/* The entry's memory may have become a span's since we found it. */
+	/* Since we found it, the entry may have been reused for a span, which has several identities. */
 	if (likely(load_fenced(&entry->generation) == generation) && likely(!entry->identity.span)) {
 		device->asking++;
 		same = provider_confirms(provider_at(cache, entry->provider), addr, entry->identity.id);
@@ -233,7 +234,7 @@ static __noinline int get_request_device_first(struct usrcache *cache,
 	return 0;
 }
 
-/* Only a thread that has been finding device entries tries one before it searches. */
+/* A thread whose last search found a device entry guesses in the device index before it searches. */
 static inline bool device_goes_first(struct usrcache *cache, const struct usrcache_reg **reg)
 {
 	return !either_is_null(cache, reg) && own_device_part(cache)->goes_first;

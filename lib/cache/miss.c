@@ -95,8 +95,9 @@ static int call_reg(struct usrcache *cache, struct attempt *attempt)
 }
 
 /*
- * Device memory that had just been freed looked like host memory to the providers, and may have
- * been allocated again in time to be registered. The module would have refused to watch the hole.
+ * An address that was not allocated when the providers were asked looked like host memory. It may
+ * have become device memory in time to be registered, so ask again. Only the MANUAL monitor needs
+ * this: the module refuses to watch an address that has no memory behind it.
  */
 static bool turned_out_device(struct usrcache *cache, const struct attempt *attempt)
 {
@@ -111,7 +112,7 @@ static int watch_and_register(struct usrcache *cache, struct attempt *attempt)
 	const struct usrc_driver *driver = &settings_of(cache)->driver;
 	int err;
 
-	/* Only now, when usrcache_invalidate() can reach the entry if its memory changes kind. */
+	/* Ask only now that the entry is in the tree, so that usrcache_invalidate() finds it later. */
 	if (!attempt->not_cacheable && attr_of(cache)->nr_providers &&
 	    usrc_providers_claim_part(cache, attempt->range.addr, attempt->range.addr + attempt->range.len))
 		attempt->not_cacheable = -EOPNOTSUPP;
