@@ -49,6 +49,9 @@
 /* How many deregistrations one get or put takes on, unless the device is short. */
 #define DEREG_BATCH 16
 
+/* How many device entries a get that is short of room asks about, before it evicts. */
+#define SWEEP_BATCH 1024
+
 #define ENTRY_CHUNKS 22
 
 /* One thread's part of a cache. Only that thread writes it; others read under the lock. */
@@ -67,8 +70,9 @@ _Static_assert(sizeof(struct cache_thread) == USRC_THREAD_STRIDE, "see own_part(
 struct device_thread {
 	struct index_probe probe;	/* in the device index */
 	uint64_t hits;
-	unsigned int asking;		/* a hit is in a provider, so destroy must fail */
+	unsigned int asking;		/* a hit is in a provider, which must not destroy the cache */
 	bool goes_first;		/* its last search ended at a device entry */
+	bool sweeping;			/* the cache's lock: it is in usrc_identity_sweep_for_room() */
 } __aligned(2 * CACHE_LINE);
 
 _Static_assert(sizeof(struct device_thread) == USRC_THREAD_STRIDE, "see own_device_part()");
@@ -123,6 +127,8 @@ struct usrcache {
 		unsigned int pause;
 		uintptr_t start, end;	/* what the last miss that overlapped an entry planned */
 	} merge_history;
+	void *swept_addr;		/* these two: of the entry at which the last batch ended */
+	uint32_t swept_id;
 
 	struct front *fronts;		/* of the open handles */
 	uint64_t thread_exits;		/* usrc_thread_exits, when we last looked */
@@ -161,7 +167,7 @@ static inline struct kind *kind_of(struct usrcache *cache, const struct entry *e
 	return entry->provider ? &cache->device : &cache->host;
 }
 
-/* NULL for a span. A request within one allocation should not pay for checking them all. */
+/* A span is in no index, so that a request within one allocation never has to check them all. */
 static inline struct index *index_for(struct usrcache *cache, const struct entry *entry)
 {
 	if (!entry->provider)
@@ -258,9 +264,10 @@ size_t usrc_evict(struct usrcache *cache, struct kind *kind, size_t count, size_
 
 /* identity.c: these drop it. */
 bool usrc_identity_check(struct usrcache *cache, struct entry *entry);
-bool usrc_identity_sweep_range(struct usrcache *cache, uintptr_t start, uintptr_t end,
+void usrc_identity_sweep_range(struct usrcache *cache, uintptr_t start, uintptr_t end,
 			       unsigned int number, uint64_t id);
-bool usrc_identity_sweep(struct usrcache *cache);
+void usrc_identity_sweep(struct usrcache *cache);
+void usrc_identity_sweep_for_room(struct usrcache *cache, size_t most);
 
 /* dereg.c */
 void usrc_set_idle(struct usrcache *cache, struct entry *entry);

@@ -59,26 +59,60 @@ bool usrc_identity_check(struct usrcache *cache, struct entry *entry)
 
 /*
  * Checks the device entries over a range. Those that are of allocation @id of provider @number
- * alone are passed over: the caller has just asked. Returns whether any had gone.
+ * alone are passed over: the caller has just asked.
  */
-bool usrc_identity_sweep_range(struct usrcache *cache, uintptr_t start, uintptr_t end,
+void usrc_identity_sweep_range(struct usrcache *cache, uintptr_t start, uintptr_t end,
 			       unsigned int number, uint64_t id)
 {
 	struct entry *entry = usrc_tree_next(cache->device.tree, start, end, NULL);
-	bool found = false;
 
 	while (entry) {
 		/* Its place in the tree, which the entry itself may lose while we ask. */
 		const struct entry place = { .reg.addr = entry->reg.addr, .id = entry->id };
 
-		if (!entry_is_of(entry, number, id) && !usrc_identity_check(cache, entry))
-			found = true;
+		if (!entry_is_of(entry, number, id))
+			usrc_identity_check(cache, entry);
 		entry = usrc_tree_next(cache->device.tree, start, end, &place);
 	}
-	return found;
 }
 
-bool usrc_identity_sweep(struct usrcache *cache)
+void usrc_identity_sweep(struct usrcache *cache)
 {
-	return usrc_identity_sweep_range(cache, 0, UINTPTR_MAX, 0, 0);
+	usrc_identity_sweep_range(cache, 0, UINTPTR_MAX, 0, 0);
+}
+
+/* Checks @count device entries, going on from where the last batch ended. */
+static void sweep_batch(struct usrcache *cache, size_t count)
+{
+	while (count-- && cache->device.tree) {
+		const struct entry place = { .reg.addr = cache->swept_addr, .id = cache->swept_id };
+		struct entry *entry = usrc_tree_next(cache->device.tree, 0, UINTPTR_MAX, &place) ?:
+				      usrc_tree_next(cache->device.tree, 0, UINTPTR_MAX, NULL);
+
+		cache->swept_addr = entry->reg.addr;
+		cache->swept_id = entry->id;
+		usrc_identity_check(cache, entry);
+	}
+}
+
+/*
+ * Checks device entries for a get that is short of room: all, unless there are more than @most.
+ * A full cache is short at every miss, so the cost must not grow with the number of entries.
+ *
+ * A provider that we ask may make a get of its own, which is short too. That get must not ask
+ * the provider again, or it would recurse for ever. Threads with no number share the flag,
+ * which at worst makes one of them evict a good entry.
+ */
+void usrc_identity_sweep_for_room(struct usrcache *cache, size_t most)
+{
+	struct device_thread *thread = own_device_part(cache);
+
+	if (thread->sweeping || !cache->device.tree)
+		return;
+	thread->sweeping = true;
+	if (cache->device.entries <= most)
+		usrc_identity_sweep(cache);
+	else
+		sweep_batch(cache, most);
+	thread->sweeping = false;
 }

@@ -111,6 +111,37 @@ TEST_F(cache, held_entries_leave_room_for_the_request_only)
 	usrcache_put(self->cache, held);
 }
 
+/* Two that do not fit together must not take turns at being registered whole. */
+TEST_F(cache, large_allocations_do_not_evict_each_other)
+{
+	const size_t large = (200 << 20) / PAGE;
+
+	for (int is_window = 0; is_window < 2; is_window++) {
+		size_t before = self->fake.total_bytes;
+
+		self->attr.max_device_bytes = is_window ? 0 : 256 << 20;
+		self->fake.max_bytes = is_window ? 256 << 20 : 0;
+		WITH_GPU();
+		ALLOC(0, large);
+		ALLOC(large, large);
+		for (int i = 0; i < 10; i++)
+			TOUCH(i % 2 * large, 1, 0);
+		EXPECT_EQ(8, STAT(hits));
+		EXPECT_EQ((large + 1) * PAGE, self->fake.total_bytes - before);
+
+		/* One that has been freed still makes way. */
+		FREE(0, large);
+		ALLOC(2 * large, large);
+		TOUCH(2 * large, 1, 0);
+		EXPECT_NEWEST(2 * large, large);
+
+		/* So does a live one, for a request of much of the allocation. */
+		ALLOC(0, large);
+		TOUCH(0, large / 2, 0);
+		EXPECT_NEWEST(0, large);
+	}
+}
+
 static int refuse_long(struct fake *fake, const struct usrcache_request *what)
 {
 	return what->len > 8 * PAGE ? fake->reg_error : 0;
@@ -285,6 +316,48 @@ TEST_F(cache, every_shortage_takes_the_freed_first)
 		EXPECT_EQ(0, STAT(evictions)) TH_LOG("shortage %d", shortage);
 		EXPECT_EQ(1, STAT(device_invalidations));
 		EXPECT_EQ(5, fake_live(&self->fake));
+	}
+}
+
+TEST_F(cache, shortage_among_many_entries_asks_about_some_in_turn)
+{
+	long asked;
+
+	self->attr.max_device_bytes = 2 * PAGE * 2000;
+	WITH_GPU();
+	FILL(2000);
+	FREE(2 * 1999, 2);
+	for (int i = 2000; i < 2002; i++) {
+		asked = gpu.calls[GPU_IDENTIFY];
+		ALLOC(2 * i, 2);
+		TOUCH(2 * i, 1, 0);
+		EXPECT_GE(1024 + 1, gpu.calls[GPU_IDENTIFY] - asked);
+	}
+	EXPECT_EQ(1, STAT(device_invalidations));
+}
+
+/* As a provider might that reads its identities through the adapter. */
+static void identify_through_the_cache(struct fake_gpu *unused, enum gpu_call call)
+{
+	static int depth;
+
+	if (call != GPU_IDENTIFY)
+		return;
+	if (++depth > 10 || touch(gpu.cache, AT(100), 1, 0))
+		abort();
+	depth--;
+}
+
+TEST_F(cache, shortage_within_identify_does_not_recurse)
+{
+	for (int is_adapter = 0; is_adapter < 2; is_adapter++) {
+		self->attr.max_entries = is_adapter ? 0 : 4;
+		self->fake.max_regions = is_adapter ? 4 : 0;
+		WITH_GPU();
+		FILL(4);
+		gpu.on_call = identify_through_the_cache;
+		TOUCH(6, 1, 0);
+		EXPECT_TRUE(CACHED(100, 1, 0));
 	}
 }
 
