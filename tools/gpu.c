@@ -30,7 +30,7 @@ static bool drivers_load(const char *list, const char *path)
 {
 	void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
 	usrc_gpu_providers_t *call = library ? (usrc_gpu_providers_t *)dlsym(library, USRC_GPU_CALL) : NULL;
-	const struct usrcache_provider **providers;
+	const struct usrcache_provider *const *providers;
 	const char *(*last_error)(void);
 	size_t count;
 

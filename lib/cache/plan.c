@@ -141,8 +141,8 @@ static void extend(struct plan *plan, const struct entry *entry, uintptr_t low, 
 
 /*
  * Extends the plan far enough into the entries at its two ends that any later request of up to
- * @reach bytes lies wholly in one entry or the other. Such requests then miss only on pages that
- * are new to the cache, just as if all overlapping entries had been made one, however large.
+ * @reach bytes across the join lies wholly in one entry or the other. It then hits, just as if
+ * they had been made one, however large.
  */
 static void overlap_neighbours(const struct usrcache *cache, struct plan *plan, size_t reach,
 			       size_t most)

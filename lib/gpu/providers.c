@@ -16,7 +16,7 @@ static const struct {
 };
 
 /* An array for every set of vendors. Bit i of the index stands for vendors[i]. */
-static const struct usrcache_provider *sets[1 << ARRAY_SIZE(vendors)][ARRAY_SIZE(vendors)] = {
+static const struct usrcache_provider *const sets[1 << ARRAY_SIZE(vendors)][ARRAY_SIZE(vendors)] = {
 	[1] = { &usrc_cuda_provider },
 	[2] = { &usrc_rocm_provider },
 	[3] = { &usrc_cuda_provider, &usrc_rocm_provider },
@@ -54,7 +54,7 @@ static int parse(const char *names, unsigned int *set)
 	}
 }
 
-int usrcache_gpu_providers(const char *names, const struct usrcache_provider ***providers,
+int usrcache_gpu_providers(const char *names, const struct usrcache_provider *const **providers,
 			   size_t *count)
 {
 	unsigned int set = 0;

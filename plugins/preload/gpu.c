@@ -41,7 +41,7 @@ static void add_each(struct usrc_gpus *gpus, usrc_gpu_providers_t *gpu_providers
 	char list[sizeof(names)], *rest = memcpy(list, names, sizeof(names)), *name;
 
 	while ((name = strsep(&rest, ","))) {
-		const struct usrcache_provider **providers;
+		const struct usrcache_provider *const *providers;
 		size_t count;
 
 		if (gpu_providers(name, &providers, &count))

@@ -258,7 +258,7 @@ static void child_does_not_call_its_parents_driver(void)
 	send_checked(addr, SMALL, 1);
 	if (!fork()) {
 		unsigned long calls = standin ? standin->calls : 0;
-		const struct usrcache_provider **providers;
+		const struct usrcache_provider *const *providers;
 		uint64_t id;
 		size_t count;
 

@@ -13,7 +13,7 @@
 static void names_choose_providers(void)
 {
 	const char *const all[] = { "cuda", "rocm", "ze" };
-	const struct usrcache_provider **providers, **again;
+	const struct usrcache_provider *const *providers, *const *again;
 	size_t count = 9;
 
 	must_equal(0, usrcache_gpu_providers(NULL, &providers, &count));
@@ -38,7 +38,7 @@ static void names_choose_providers(void)
 static void bad_names_are_refused(void)
 {
 	const char *const bad[] = { "", ",", "cuda,", ",ze", "cud", "cudaa", "CUDA", "cuda, ze", "hip" };
-	const struct usrcache_provider **providers = NULL;
+	const struct usrcache_provider *const *providers = NULL;
 	size_t count = 9;
 
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
@@ -116,7 +116,7 @@ static void dmabuf_begins_before_the_allocation(void)
 static void *load_and_query(void *addr)
 {
 	struct usrcache_allocation allocation = { .size = sizeof(allocation) };
-	const struct usrcache_provider **providers;
+	const struct usrcache_provider *const *providers;
 	size_t count;
 
 	must_equal(0, usrcache_gpu_providers(gpu->name, &providers, &count));
@@ -265,7 +265,7 @@ static void refused_sync_memops_fails_the_get(void)
 
 static void toolkits_stub_is_no_driver(void)
 {
-	const struct usrcache_provider **providers;
+	const struct usrcache_provider *const *providers;
 	size_t count;
 
 	standin->fail_call = "cuDriverGetVersion";

@@ -110,7 +110,7 @@ static void run_cases(const struct test_case *list)
 
 static void find_gpu(void)
 {
-	const struct usrcache_provider **providers;
+	const struct usrcache_provider *const *providers;
 	size_t count;
 	int err = usrcache_gpu_providers(gpu->name, &providers, &count);
 	const char *why;

@@ -13,7 +13,7 @@ static __attribute__((constructor)) void start(void)
 	gpu_init(&standin_gpu, &(struct usrcache_attr) {});
 }
 
-int usrcache_gpu_providers(const char *names, const struct usrcache_provider ***providers,
+int usrcache_gpu_providers(const char *names, const struct usrcache_provider *const **providers,
 			   size_t *count)
 {
 	if (strcmp(names, "cuda") != 0)

@@ -174,7 +174,7 @@ struct usrcache_attr {
 	unsigned int flags;
 	size_t max_entries, max_bytes;
 	uint64_t private_access;
-	const struct usrcache_provider **providers;
+	const struct usrcache_provider *const *providers;
 	size_t nr_providers;
 	size_t max_device_bytes;
 };

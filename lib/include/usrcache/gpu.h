@@ -36,7 +36,7 @@ extern "C" {
  * Return: 0; -ENODEV if a named vendor's driver cannot be loaded; -EINVAL, also
  * for an unknown or empty name; -ENOMEM.
  */
-int usrcache_gpu_providers(const char *names, const struct usrcache_provider ***providers,
+int usrcache_gpu_providers(const char *names, const struct usrcache_provider *const **providers,
 			   size_t *count);
 
 #ifdef __cplusplus
