@@ -158,6 +158,9 @@ bool usrc_refs_fence(const struct usrcache *cache)
 {
 	bool has_refs = cache->threads[usrc_self->number].refs;
 
+	/* Then no thread has an array and no entry has a record, so all count under the lock. */
+	if (!cache->has_membarrier)
+		return true;
 	/* Any thread may be using a handle. */
 	return (cache->nr_threads == has_refs && !cache->fronts) || usrc_fence_threads();
 }

@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
+#include <usrcache/local.h>
 
 #include "fixture.h"
 
@@ -71,6 +72,29 @@ TEST_F(cache, ended_threads_cost_an_eviction_nothing_and_keep_their_references)
 		usrcache_put(self->cache, holders[i].reg);
 	}
 	EXPECT_EQ(2, self->fake.deregs);
+}
+
+TEST_F(cache, a_handle_keeps_nothing_registered_without_membarrier)
+{
+	const struct usrcache_reg *reg;
+	struct usrcache_local *local;
+
+	ASSERT_EQ(0, forbid_membarrier());
+	REMAKE();
+	ASSERT_EQ(0, usrcache_local_open(self->cache, &local));
+	for (int i = 0; i < 2; i++) {
+		ASSERT_EQ(0, usrcache_local_get(local, AT(0), PAGE, 0, &reg));
+		usrcache_local_put(local, reg);
+	}
+	EXPECT_EQ(0, usrcache_flush(self->cache));
+	EXPECT_EQ(1, self->fake.deregs);
+
+	ASSERT_EQ(0, usrcache_local_get(local, AT(0), PAGE, 0, &reg));
+	EXPECT_EQ(0, usrcache_flush(self->cache));
+	EXPECT_EQ(1, fake_live(&self->fake));
+	usrcache_local_put(local, reg);
+	EXPECT_EQ(0, fake_live(&self->fake));
+	usrcache_local_close(local);
 }
 
 #define NUMBERS 3
