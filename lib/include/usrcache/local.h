@@ -145,13 +145,18 @@ void usrcache_local_put_slow(struct usrcache_local *local,
 #define USRCACHE_LOCAL_HIDE(value) ((void)(value))
 #endif
 
-/* The two ways agree, because the number of slots is 0 or a power of two below 2^32. */
+/*
+ * All three ways agree, because the number of slots is 0 or a power of two below 2^32.
+ * Clang cannot assemble the instruction under -masm=intel, and needs no help to choose it.
+ */
 USRCACHE_LOCAL_INLINE
 static inline uint32_t *usrcache_local_slot(struct usrcache_local_table *table, const void *addr)
 {
 	uint64_t hash = ((uintptr_t)addr & table->granule_mask) * table->multiplier, index;
 
-#ifdef USRCACHE_LOCAL_X86
+#if defined(USRCACHE_LOCAL_X86) && defined(__clang__)
+	index = (uint64_t)((__uint128_t)hash * table->nr_slots >> 64);
+#elif defined(USRCACHE_LOCAL_X86)
 	__asm__("mul{q} %2" : "=d"(index), "+a"(hash) : "m"(table->nr_slots) : "cc");
 #else
 	index = (hash >> 32) * table->nr_slots >> 32;
