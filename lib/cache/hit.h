@@ -13,8 +13,9 @@ static inline struct cache_thread *own_part(struct usrcache *cache)
 static inline bool is_quiet(const struct usrcache *cache)
 {
 	/*
-	 * The inner load pairs with unshare_device(): a new counter never meets the old one's value.
-	 * The outer is an acquire only to keep it before the next.
+	 * The inner load pairs with unshare_device(): if we see the new counter, we do not see a
+	 * changes_handled that belongs to the old one. The outer load is an acquire only to keep it
+	 * before the load of changes_handled.
 	 */
 	uint64_t changes = load_acquire(load_acquire(&cache->changes));
 
@@ -35,7 +36,11 @@ static inline bool try_slot(struct cache_thread *thread, size_t slot, struct ent
 {
 	/*
 	 * Pairs with the release that made the entry live, so that we see all of it. If it is
-	 * hidden, this gives a generation that has passed, and the last test fails.
+	 * hidden, this gives a generation that has passed, and the last test fails. Such an entry
+	 * is counted all the same, and looks held until the caller drops thread->raced.
+	 *
+	 * The compiler may move this load before the last one in is_quiet(). That is safe, because
+	 * the second load of the generation follows local_inc(), and so follows both.
 	 */
 	uint32_t generation = load_fenced(&entry->generation) & ~GENERATION_HIDDEN;
 
@@ -65,6 +70,7 @@ static inline bool try_entry(struct cache_thread *thread, struct entry *entry, u
 /*
  * Holds the likeliest entry for a range, if that one serves. If it returns NULL, the caller
  * must go on to usrcache_get_ex(), which searches, and drops any reference that was left.
+ * A get with USRCACHE_GET_PRIVATE does neither.
  */
 static inline const struct usrcache_reg *usrc_try_hit(struct usrcache *cache, const void *addr,
 						      size_t len, unsigned int access)

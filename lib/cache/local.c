@@ -20,8 +20,9 @@ static struct local_settings *settings_behind(struct front *front)
 }
 
 /*
- * Lets the cache know of a table: at open, and again in a forked child. A put that the child
- * has counted there already makes its entry idle only now, and goes on to see to that.
+ * Adds a table to the cache's list: at open, and again in a forked child. The child may have
+ * counted a put in the table already. The cache sees that count only from now on, so
+ * usrcache_local_put_slow() calls this before it checks whether the put was the last.
  */
 static __noinline void link_front(struct usrcache *cache, struct front *front)
 {
@@ -68,7 +69,7 @@ void usrcache_local_close(struct usrcache_local *local)
 	if (!local)
 		return;
 	front = front_of(local);
-	/* It is not after a forced destroy, or in a child that has never used it. */
+	/* It is unlinked after a forced destroy, and in a child that has not used it. */
 	if (front->linked) {
 		struct usrcache *cache = settings_behind(front)->cache;
 
@@ -174,7 +175,7 @@ void usrcache_local_put_slow(struct usrcache_local *local, const struct usrcache
 	struct front *front = front_of(local);
 	struct usrcache *cache = settings_behind(front)->cache;
 
-	/* Then it was counted in the table's "none", which nobody reads. */
+	/* A put of an entry with no record was counted in the table's "none", which nobody reads. */
 	if (!entry->record) {
 		usrcache_put(cache, reg);
 		return;

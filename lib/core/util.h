@@ -33,9 +33,12 @@
 
 /*
  * local_inc() increments a counter that only this thread writes. It is a release, and a
- * compiler barrier. load_fenced() is an acquire, for a load that has a compiler barrier or an
- * atomic access on either side. On x86-64 that is enough to keep a plain load in its place,
- * and GCC can fold a plain one into the instruction that uses it.
+ * compiler barrier.
+ *
+ * load_fenced() is an acquire to the processor, but not to the compiler. On x86-64 it is a plain
+ * load, which GCC can fold into the instruction that uses it. GCC may also repeat it, or move it
+ * anywhere between the compiler barrier or acquire before it and the compiler barrier after it.
+ * So two of them are in order only if there is a compiler barrier between them.
  */
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__) && !defined(__clang__)
 #define local_inc(x) ({ __asm__ volatile("inc%z0 %0" : "+m"(x) : : "memory"); })

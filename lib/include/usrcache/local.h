@@ -18,7 +18,8 @@ extern "C" {
  *
  * Any put, through any handle of the cache or through none, releases what any get
  * returned. Errors follow the rules of <usrcache/cache.h>. In a forked child a handle
- * stays open, on the child's empty cache.
+ * stays open, on the child's empty cache. One that the child has not used does not keep
+ * it from destroying the cache, and may then only be closed.
  */
 
 struct usrcache_local;
