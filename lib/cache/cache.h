@@ -80,7 +80,7 @@ _Static_assert(sizeof(struct device_thread) == USRC_THREAD_STRIDE, "see own_devi
 /* The entries of host memory, or those of device memory. The cache's lock guards it. */
 struct kind {
 	struct entry *tree;		/* those whose memory is not known to have changed */
-	struct list free, lru;
+	struct list free, free_never_cached, lru;
 	size_t entries, bytes;		/* on the LRU list */
 	size_t nr_refused, refused_bytes;
 	size_t max_bytes;
@@ -227,7 +227,7 @@ enum miss_of {
 
 /* entry.c */
 struct entry *usrc_entry_at(const struct usrcache *cache, uint32_t id);
-struct entry *usrc_entry_alloc(struct usrcache *cache, struct kind *kind);
+struct entry *usrc_entry_alloc(struct usrcache *cache, struct kind *kind, bool never_cached);
 void usrc_entry_free(struct usrcache *cache, struct entry *entry);
 void usrc_entries_free(struct usrcache *cache);
 

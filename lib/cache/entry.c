@@ -20,7 +20,7 @@ struct entry *usrc_entry_at(const struct usrcache *cache, uint32_t id)
 	return &settings_of(cache)->chunks[chunk][doubling_offset(id, FIRST_CHUNK)];
 }
 
-static struct entry *entry_new(struct usrcache *cache, bool is_device)
+static struct entry *entry_new(struct usrcache *cache, bool is_device, bool never_cached)
 {
 	struct cache_settings *settings = settings_of(cache);
 	unsigned int chunk = doubling_chunk(settings->next_id, FIRST_CHUNK);
@@ -43,19 +43,30 @@ static struct entry *entry_new(struct usrcache *cache, bool is_device)
 	 */
 	entry->record = cache->has_membarrier && !is_device ? record_offset(entry->id) : 0;
 	entry->provider = is_device;
+	entry->never_cached = never_cached;
 	entry->cookie = entry->id;
 	entry->generation = GENERATION_HIDDEN;
 	list_init(&entry->link);
 	return entry;
 }
 
-/* Gives a hidden, pending entry. Its counts of gets and puts carry on, and are equal. */
-struct entry *usrc_entry_alloc(struct usrcache *cache, struct kind *kind)
+/*
+ * A hit that has lost a race holds an entry for a moment, whatever it has become meanwhile. That
+ * must not delay the end of a private registration, so those have entries that no hit can find.
+ */
+static struct list *free_list(struct kind *kind, bool never_cached)
 {
+	return never_cached ? &kind->free_never_cached : &kind->free;
+}
+
+/* Gives a hidden, pending entry. Its counts of gets and puts carry on, and are equal. */
+struct entry *usrc_entry_alloc(struct usrcache *cache, struct kind *kind, bool never_cached)
+{
+	struct list *free = free_list(kind, never_cached);
 	struct entry *entry;
 
-	entry = list_empty(&kind->free) ? entry_new(cache, kind == &cache->device) :
-					  entry_first(&kind->free);
+	entry = list_empty(free) ? entry_new(cache, kind == &cache->device, never_cached) :
+				   entry_first(free);
 	if (!entry)
 		return NULL;
 	list_del(&entry->link);
@@ -76,7 +87,7 @@ void usrc_entry_free(struct usrcache *cache, struct entry *entry)
 {
 	free_span(entry);
 	list_del(&entry->link);
-	list_add(&entry->link, &kind_of(cache, entry)->free);
+	list_add(&entry->link, free_list(kind_of(cache, entry), entry->never_cached));
 	entry->state = ENTRY_FREE;
 	entry->refused = false;
 }

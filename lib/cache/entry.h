@@ -77,9 +77,10 @@ struct entry {
 	struct list link;
 	struct refs locked_refs;	/* besides those that threads count */
 	uint32_t gets_seen;	/* when eviction last passed by */
-	bool eager;		/* it ends at its last put */
-	bool kept;		/* the driver has prepared it for being idle */
-	bool refused;		/* it is counted among the cache's refused */
+	bool eager : 1;		/* it ends at its last put */
+	bool kept : 1;		/* the driver has prepared it for being idle */
+	bool refused : 1;	/* it is counted among the cache's refused */
+	bool never_cached : 1;	/* constant: no use of it is ever in an index */
 	uint8_t provider;	/* its number, or 0 in a host entry. Holders may read it. */
 	uint64_t cookie;	/* names this use of the entry */
 	union {

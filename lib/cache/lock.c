@@ -14,6 +14,7 @@ static bool wants_module(const struct usrcache *cache)
 static void kind_init(struct kind *kind, size_t max_bytes)
 {
 	list_init(&kind->free);
+	list_init(&kind->free_never_cached);
 	list_init(&kind->lru);
 	kind->max_bytes = max_bytes;
 }

@@ -211,12 +211,12 @@ void usrc_miss_finish(struct usrcache *cache, const struct usrcache_request *req
 
 struct entry *usrc_miss_begin(struct usrcache *cache, struct kind *kind, const struct plan *plan)
 {
-	struct entry *entry = usrc_entry_alloc(cache, kind);
+	struct entry *entry = usrc_entry_alloc(cache, kind, plan->not_cacheable);
 
 	if (!entry) {
 		usrc_evict(cache, kind, 1, SIZE_MAX);
 		usrc_deregister(cache, DEREG_BATCH);
-		entry = usrc_entry_alloc(cache, kind);
+		entry = usrc_entry_alloc(cache, kind, plan->not_cacheable);
 		if (!entry)
 			return NULL;
 	}

@@ -75,6 +75,29 @@ TEST_F(cache, private_is_exact_and_unshared)
 	EXPECT_EQ(0, STAT(uncached));
 }
 
+/* A racing hit may briefly hold any entry that it once found, and would keep the key valid. */
+TEST_F(cache, private_takes_no_entry_that_a_hit_may_have_found)
+{
+	struct usrcache_request request = {
+		sizeof(request), AT(0), 9, 0, USRCACHE_GET_PRIVATE, NULL, NULL
+	};
+	const struct usrcache_reg *shared, *private, *again;
+
+	ASSERT_EQ(0, usrcache_get(self->cache, AT(0), 9, 0, &shared));
+	usrcache_put_evict(self->cache, shared);
+	ASSERT_EQ(0, usrcache_get_ex(self->cache, &request, &private));
+	EXPECT_NE(shared, private);
+	usrcache_put(self->cache, private);
+
+	/* Each sort reuses its own. */
+	ASSERT_EQ(0, usrcache_get(self->cache, AT(0), 9, 0, &again));
+	EXPECT_EQ(shared, again);
+	usrcache_put(self->cache, again);
+	ASSERT_EQ(0, usrcache_get_ex(self->cache, &request, &again));
+	EXPECT_EQ(private, again);
+	usrcache_put(self->cache, again);
+}
+
 TEST_F(cache, no_monitor_keeps_nothing)
 {
 	const struct usrcache_reg *a, *b;
