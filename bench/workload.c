@@ -186,6 +186,7 @@ static void transfer(uint64_t *from, uint64_t *to, size_t len)
 		from[i] = first + i;
 	post(from, to, len);
 	for (size_t i = 0; i < len / sizeof(*to); i++)
+		/* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): the adapter wrote it. */
 		wrong |= to[i] ^ (first + i);
 	require(!wrong, "the bytes that arrived are not those sent");
 }

@@ -173,7 +173,7 @@ static int device_reg(void *ctx, const struct usrcache_request *what, void **han
 {
 	struct region *region;
 
-	if (!me.reg_calls++ && me.request)
+	if (!me.reg_calls++)
 		me.missed_needlessly = must_hit(me.request);
 	if (model.room && READ_ONCE(model.live) >= model.room)
 		return me.device_error = -ENOSPC;
