@@ -14,7 +14,7 @@ blind_cache_is_caught() {
 	ways=$(awk '/^1\.\./ { n += substr($1, 4) } /^ok .*# SKIP/ { n-- } END { print n }' "$log")
 	[ "$ways" -gt 0 ]
 	[ "$(grep -c '^not ok' "$log")" = "$ways" ]
-	[ "$(grep -c 'stale bytes in 3 of 3 trials' "$log")" = "$ways" ]
+	[ "$(grep -c 'stale bytes in 4 of 4 trials' "$log")" = "$ways" ]
 }
 
 say "kselftests in guests"
