@@ -61,13 +61,16 @@ kernel_doc() {
 }
 
 module_types() {
-	local kernel stage=$BUILD/sparse-$1
+	local kernel module stage
 
 	kernel=$(kernel_dir "$1")
-	build module KDIR="$kernel/build" KMOD_DIR="$stage"
-	# Only our own files' reports count: the kernel's headers have some too.
-	make -C "$kernel/build" M="$stage" C=2 modules 2>&1 | tee "$stage/sparse.log"
+	module=$(module_for "$kernel")
+	stage=$(dirname "$module")
+	# With the flags of that build, Kbuild runs sparse and compiles nothing again.
+	make -C "$kernel/build" -j"$JOBS" M="$stage" W=1 KCFLAGS=-Werror C=2 modules 2>&1 |
+		tee "$stage/sparse.log"
 	grep -q 'CHECK.*/main\.c' "$stage/sparse.log"
+	# Only our own files' reports count: the kernel's headers have some too.
 	! grep -E "^$stage/.*: (warning|error)" "$stage/sparse.log"
 }
 
