@@ -130,7 +130,7 @@ static void deregister_all(struct usrcache *cache)
 			if (entry->state == ENTRY_LIVE)
 				usrc_retire(cache, entry);
 			if (entry->state != ENTRY_FREE && entry->state != ENTRY_REFUSED) {
-				list_del(&entry->link);
+				list_del(&cold_of(entry)->link);
 				usrc_set_idle(cache, entry);
 			}
 		}

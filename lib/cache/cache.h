@@ -79,7 +79,7 @@ _Static_assert(sizeof(struct device_thread) == USRC_THREAD_STRIDE, "see own_devi
 
 /* The entries of host memory, or those of device memory. The cache's lock guards it. */
 struct kind {
-	struct entry *tree;		/* those whose memory is not known to have changed */
+	struct entry_cold *tree;	/* those whose memory is not known to have changed */
 	struct list free, free_never_cached, lru;
 	size_t entries, bytes;		/* on the LRU list */
 	size_t nr_refused, refused_bytes;

@@ -6,7 +6,7 @@
 void usrc_set_idle(struct usrcache *cache, struct entry *entry)
 {
 	usrc_untrack(cache, entry);
-	list_add(&entry->link, &cache->idle);
+	list_add(&cold_of(entry)->link, &cache->idle);
 	entry->state = ENTRY_IDLE;
 }
 
@@ -17,7 +17,7 @@ void usrc_settle(struct usrcache *cache, struct entry *entry, bool evict)
 		return;
 	if (entry->state == ENTRY_HELD)
 		usrc_set_idle(cache, entry);
-	else if (entry->state == ENTRY_LIVE && (evict || entry->eager))
+	else if (entry->state == ENTRY_LIVE && (evict || cold_of(entry)->eager))
 		usrc_retire(cache, entry);
 }
 
@@ -36,7 +36,7 @@ static void sort_retiring(struct usrcache *cache)
 	while (!list_empty(&cache->retiring)) {
 		struct entry *entry = entry_first(&cache->retiring);
 
-		list_del(&entry->link);
+		list_del(&cold_of(entry)->link);
 		entry->state = ENTRY_HELD;
 		if (!usrc_entry_is_held(cache, entry))
 			usrc_set_idle(cache, entry);
@@ -50,7 +50,7 @@ static int call_dereg(struct usrcache *cache, struct entry *entry)
 	int err = 0;
 
 	if (!cache->forgetting)
-		err = (entry->kept ? settings->driver.dereg_kept : settings->attr.dereg)
+		err = (cold_of(entry)->kept ? settings->driver.dereg_kept : settings->attr.dereg)
 			(settings->attr.ctx, entry->reg.handle);
 	usrc_log(&cache->client, err ? USRC_LOG_INFO : USRC_LOG_DEBUG, "dereg %p+%zu: %d",
 		 entry->reg.addr, entry->reg.len, err);
@@ -104,8 +104,8 @@ static size_t deregister_some(struct usrcache *cache, struct list *list, size_t 
 		struct entry *entry = entry_first(&gone);
 		struct kind *kind = kind_of(cache, entry);
 
-		kind->nr_refused -= entry->refused;
-		kind->refused_bytes -= entry->refused ? entry->reg.len : 0;
+		kind->nr_refused -= cold_of(entry)->refused;
+		kind->refused_bytes -= cold_of(entry)->refused ? entry->reg.len : 0;
 		freed += entry->reg.len;
 		usrc_entry_free(cache, entry);
 	}
@@ -113,9 +113,9 @@ static size_t deregister_some(struct usrcache *cache, struct list *list, size_t 
 		struct entry *entry = entry_first(&refused);
 		struct kind *kind = kind_of(cache, entry);
 
-		kind->nr_refused += !entry->refused;
-		kind->refused_bytes += entry->refused ? 0 : entry->reg.len;
-		entry->refused = true;
+		kind->nr_refused += !cold_of(entry)->refused;
+		kind->refused_bytes += cold_of(entry)->refused ? 0 : entry->reg.len;
+		cold_of(entry)->refused = true;
 		entry->state = ENTRY_REFUSED;
 		move_first(&refused, &cache->refused);
 	}
@@ -145,7 +145,7 @@ static size_t unwatch_idle(struct usrcache *cache)
 
 	sort_retiring(cache);
 	for (struct list *link = cache->idle.next; link != &cache->idle; link = link->next) {
-		struct entry *entry = container_of(link, struct entry, link);
+		struct entry *entry = entry_of_link(link);
 
 		if (entry->state == ENTRY_UNWATCHED)
 			break;

@@ -356,8 +356,8 @@ static int try_plan(struct usrcache *cache, const struct usrcache_request *reque
 	cache->stats.device_registrations++;
 	cache->stats.dmabuf_registrations += attempt.by_dmabuf;
 	entry->reg.handle = attempt.handle;
-	entry->kept = kept;
-	entry->eager = attr_of(cache)->flags & USRCACHE_EAGER || (wants_keep && !kept);
+	cold_of(entry)->kept = kept;
+	cold_of(entry)->eager = attr_of(cache)->flags & USRCACHE_EAGER || (wants_keep && !kept);
 
 	if (!plan->not_cacheable && !usrc_identity_check(cache, entry)) {
 		usrc_set_idle(cache, entry);

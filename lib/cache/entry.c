@@ -10,7 +10,7 @@
 
 static size_t chunk_bytes(unsigned int chunk)
 {
-	return (FIRST_CHUNK * sizeof(struct entry)) << chunk;
+	return 2 * half_chunk_bytes(chunk);
 }
 
 struct entry *usrc_entry_at(const struct usrcache *cache, uint32_t id)
@@ -37,16 +37,19 @@ static struct entry *entry_new(struct usrcache *cache, bool is_device, bool neve
 	/* A fork may have caught the parent half way through this very entry. */
 	memset(entry, 0, sizeof(*entry));
 	entry->id = settings->next_id++;
+	*cold_of(entry) = (struct entry_cold) {
+		.cookie = entry->id,
+		.chunk = chunk,
+		.never_cached = never_cached,
+	};
 	/*
 	 * Counting with no lock needs the barrier, so without it every put takes the call. An
 	 * inlined get checks no identity, so it must never have a record of a device entry.
 	 */
 	entry->record = cache->has_membarrier && !is_device ? record_offset(entry->id) : 0;
 	entry->provider = is_device;
-	entry->never_cached = never_cached;
-	entry->cookie = entry->id;
 	entry->generation = GENERATION_HIDDEN;
-	list_init(&entry->link);
+	list_init(&cold_of(entry)->link);
 	return entry;
 }
 
@@ -69,8 +72,8 @@ struct entry *usrc_entry_alloc(struct usrcache *cache, struct kind *kind, bool n
 				   entry_first(free);
 	if (!entry)
 		return NULL;
-	list_del(&entry->link);
-	entry->cookie = usrc_cookie_next(entry->cookie);
+	list_del(&cold_of(entry)->link);
+	cold_of(entry)->cookie = usrc_cookie_next(cold_of(entry)->cookie);
 	entry->state = ENTRY_PENDING;
 	return entry;
 }
@@ -85,17 +88,19 @@ static void free_span(struct entry *entry)
 
 void usrc_entry_free(struct usrcache *cache, struct entry *entry)
 {
+	struct entry_cold *cold = cold_of(entry);
+
 	free_span(entry);
-	list_del(&entry->link);
-	list_add(&entry->link, free_list(kind_of(cache, entry), entry->never_cached));
+	list_del(&cold->link);
+	list_add(&cold->link, free_list(kind_of(cache, entry), cold->never_cached));
 	entry->state = ENTRY_FREE;
-	entry->refused = false;
+	cold->refused = false;
 }
 
 void usrc_entries_free(struct usrcache *cache)
 {
 	for (struct list *link = cache->refused.next; link != &cache->refused; link = link->next)
-		free_span(container_of(link, struct entry, link));
+		free_span(entry_of_link(link));
 	for (unsigned int chunk = 0; chunk < ENTRY_CHUNKS; chunk++)
 		usrc_pages_free(settings_of(cache)->chunks[chunk], chunk_bytes(chunk));
 }

@@ -13,7 +13,8 @@
 /* An entry's generation counts up. It is odd while the entry is hidden from lookups. */
 #define GENERATION_HIDDEN 1
 
-#define ENTRY_ALIGN 128
+/* Of an entry, and of its cold part: one cache line on most processors. */
+#define ENTRY_SIZE 64
 
 /* Entries lie in chunks, in the order of their ids. The first has this many. */
 #define ENTRY_FIRST_CHUNK 256
@@ -70,37 +71,70 @@ struct entry {
 
 	/* The cache's lock. */
 	uint8_t state;
-	uint8_t height;
 	bool tracked;		/* in the tree: its pages are known to be unchanged */
-	struct entry *left, *right;
-	uintptr_t max_end;
-	struct list link;
-	struct refs locked_refs;	/* besides those that threads count */
-	uint32_t gets_seen;	/* when eviction last passed by */
-	bool eager : 1;		/* it ends at its last put */
-	bool kept : 1;		/* the driver has prepared it for being idle */
-	bool refused : 1;	/* it is counted among the cache's refused */
-	bool never_cached : 1;	/* constant: no use of it is ever in an index */
 	uint8_t provider;	/* its number, or 0 in a host entry. Holders may read it. */
-	uint64_t cookie;	/* names this use of the entry */
 	union {
 		struct usrc_watch watch;	/* a host entry's */
 		struct identity identity;	/* a device entry's; holders may read it */
 	};
-} __aligned(ENTRY_ALIGN);
+} __aligned(ENTRY_SIZE);
 
-_Static_assert(sizeof(struct entry) == ENTRY_ALIGN, "an entry is two cache lines");
+/*
+ * The rest of an entry, which no hit reads. It is kept apart so that the lines that hits do read
+ * lie side by side: a processor fetches lines in pairs, and would fill half of its cache with
+ * these. It all needs the cache's lock, except in the thread that is deregistering the entry.
+ */
+struct entry_cold {
+	struct entry_cold *left, *right;
+	uintptr_t max_end;
+	struct list link;
+	uint64_t cookie;	/* names this use of the entry */
+	struct refs locked_refs;	/* besides those that threads count */
+	uint32_t gets_seen;	/* when eviction last passed by */
+	uint8_t height;
+	uint8_t chunk;		/* constant: the number of the one that it is in */
+	bool eager : 1;		/* it ends at its last put */
+	bool kept : 1;		/* the driver has prepared it for being idle */
+	bool refused : 1;	/* it is counted among the cache's refused */
+	bool never_cached : 1;	/* constant: no use of it is ever in an index */
+} __aligned(ENTRY_SIZE);
+
+_Static_assert(sizeof(struct entry) == ENTRY_SIZE && sizeof(struct entry_cold) == ENTRY_SIZE,
+	       "an entry and its cold part are half a chunk apart");
 _Static_assert(offsetofend(struct entry, record) == offsetof(struct entry, reg),
 	       "programs read it there");
+
+/* A chunk's first half holds its entries, and the second their cold parts in the same order. */
+static inline size_t half_chunk_bytes(unsigned int chunk)
+{
+	return (size_t)ENTRY_FIRST_CHUNK * ENTRY_SIZE << chunk;
+}
+
+static inline struct entry_cold *cold_of(const struct entry *entry)
+{
+	unsigned int chunk = doubling_chunk(entry->id, ENTRY_FIRST_CHUNK);
+
+	return (struct entry_cold *)((char *)entry + half_chunk_bytes(chunk));
+}
+
+static inline struct entry *entry_of_cold(const struct entry_cold *cold)
+{
+	return (struct entry *)((char *)cold - half_chunk_bytes(cold->chunk));
+}
 
 static inline struct entry *entry_of(const struct usrcache_reg *reg)
 {
 	return container_of(reg, struct entry, reg);
 }
 
+static inline struct entry *entry_of_link(const struct list *link)
+{
+	return entry_of_cold(container_of(link, struct entry_cold, link));
+}
+
 static inline struct entry *entry_first(const struct list *list)
 {
-	return container_of(list->next, struct entry, link);
+	return entry_of_link(list->next);
 }
 
 static inline uintptr_t entry_start(const struct entry *entry)
@@ -115,7 +149,9 @@ static inline uintptr_t entry_end(const struct entry *entry)
 
 static inline struct usrc_watch_range entry_watch_range(const struct entry *entry)
 {
-	return (struct usrc_watch_range) { entry_start(entry), entry->reg.len, entry->cookie };
+	return (struct usrc_watch_range) {
+		entry_start(entry), entry->reg.len, cold_of(entry)->cookie
+	};
 }
 
 /* Tells whether a device entry is of this one allocation. */

@@ -93,12 +93,12 @@ static int miss(struct usrcache *cache, struct usrcache_request *request, enum m
 /* Holds a device entry if its memory is still there, and otherwise invalidates it. */
 static bool hold_if_current(struct usrcache *cache, struct entry *entry)
 {
-	entry->locked_refs.gets++;
+	cold_of(entry)->locked_refs.gets++;
 	if (usrc_identity_check(cache, entry)) {
 		cache->stats.device_hits++;
 		return true;
 	}
-	entry->locked_refs.puts++;
+	cold_of(entry)->locked_refs.puts++;
 	usrc_settle(cache, entry, false);
 	return false;
 }
@@ -108,7 +108,7 @@ static int hit_or_miss(struct usrcache *cache, struct usrcache_request *request,
 		       struct entry **entry)
 {
 	if (*entry) {
-		(*entry)->locked_refs.gets += !(*entry)->provider;
+		cold_of(*entry)->locked_refs.gets += !(*entry)->provider;
 		cache->stats.hits++;
 		return 0;
 	}

@@ -18,7 +18,7 @@ static __noinline void put_locked(struct usrcache *cache, struct entry *entry, b
 	usrc_cache_lock(cache);
 	usrc_refs_extend(cache);
 	if (entry->id >= cache->first_id)
-		entry->locked_refs.puts++;
+		cold_of(entry)->locked_refs.puts++;
 	after_put(cache, entry, evict);
 	usrc_cache_unlock(cache);
 }
@@ -90,7 +90,7 @@ void usrcache_hold(struct usrcache *cache, const struct usrcache_reg *reg)
 	}
 	usrc_cache_lock(cache);
 	if (entry->id >= cache->first_id)
-		entry->locked_refs.gets++;
+		cold_of(entry)->locked_refs.gets++;
 	usrc_cache_unlock(cache);
 }
 

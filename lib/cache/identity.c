@@ -38,7 +38,7 @@ bool usrc_identity_check(struct usrcache *cache, struct entry *entry)
 {
 	const struct usrcache_provider *provider = provider_at(cache, entry->provider);
 	struct part parts[PARTS_AT_ONCE];
-	uint64_t cookie = entry->cookie;
+	uint64_t cookie = cold_of(entry)->cookie;
 	size_t count;
 
 	for (size_t done = 0; entry->tracked && (count = copy_parts(entry, done, parts)); done += count) {
@@ -49,7 +49,7 @@ bool usrc_identity_check(struct usrcache *cache, struct entry *entry)
 			same = provider_confirms(provider, parts[i].addr, parts[i].id);
 		usrc_cache_step_in(cache);
 
-		if (entry->cookie != cookie)
+		if (cold_of(entry)->cookie != cookie)
 			return false;
 		if (!same)
 			usrc_invalidate_entry(cache, entry);

@@ -184,11 +184,11 @@ static bool insert(struct usrcache *cache, struct entry *entry)
 		return false;
 
 	entry->state = ENTRY_LIVE;
-	entry->gets_seen = usrc_entry_refs(cache, entry).gets;
-	list_add_tail(&entry->link, &kind->lru);
+	cold_of(entry)->gets_seen = usrc_entry_refs(cache, entry).gets;
+	list_add_tail(&cold_of(entry)->link, &kind->lru);
 	kind->entries++;
 	kind->bytes += entry->reg.len;
-	WRITE_ONCE(entry->slow_put, entry->eager);
+	WRITE_ONCE(entry->slow_put, cold_of(entry)->eager);
 	/* Pairs with the acquire in try_entry(), which then sees the whole entry. */
 	store_release(&entry->generation, entry->generation + 1);
 	return true;
@@ -199,7 +199,7 @@ void usrc_miss_finish(struct usrcache *cache, const struct usrcache_request *req
 {
 	bool counts = !(request->flags & USRCACHE_GET_PRIVATE);
 
-	entry->locked_refs.gets++;
+	cold_of(entry)->locked_refs.gets++;
 	if (entry->tracked && insert(cache, entry))
 		return;
 	if (entry->tracked && settings_of(cache)->driver.not_cached)
@@ -268,8 +268,8 @@ static int try_plan(struct usrcache *cache, const struct usrcache_request *reque
 	cache->stats.registrations++;
 	entry->reg.handle = attempt.handle;
 	entry->watch = attempt.watch;
-	entry->kept = attempt.kept;
-	entry->eager = attempt.eager;
+	cold_of(entry)->kept = attempt.kept;
+	cold_of(entry)->eager = attempt.eager;
 
 	/* A usrcache_fd() in another thread meanwhile could not see this watch to move it. */
 	if (unlikely(usrc_watch_must_move(&cache->client, &entry->watch)) && entry->tracked)

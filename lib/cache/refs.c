@@ -13,7 +13,7 @@
  */
 struct refs usrc_entry_refs(const struct usrcache *cache, const struct entry *entry)
 {
-	struct refs sum = entry->locked_refs;
+	struct refs sum = cold_of(entry)->locked_refs;
 	const struct cache_thread *thread;
 
 	for_each_cache_thread(thread, cache)
@@ -107,8 +107,8 @@ static void adopt(struct usrcache *cache, struct cache_thread *thread)
 		if (!refs.gets && !refs.puts)
 			continue;
 		entry = usrc_entry_at(cache, id);
-		entry->locked_refs.gets += refs.gets;
-		entry->locked_refs.puts += refs.puts;
+		cold_of(entry)->locked_refs.gets += refs.gets;
+		cold_of(entry)->locked_refs.puts += refs.puts;
 	}
 	cache->stats.hits += thread->hits;
 	free_refs(thread);
@@ -127,8 +127,8 @@ void usrc_refs_adopt_front(struct usrcache *cache, struct front *front)
 		if (!record->nr_gets && !record->nr_puts)
 			continue;
 		entry = usrc_entry_at(cache, id);
-		entry->locked_refs.gets += record->nr_gets;
-		entry->locked_refs.puts += record->nr_puts;
+		cold_of(entry)->locked_refs.gets += record->nr_gets;
+		cold_of(entry)->locked_refs.puts += record->nr_puts;
 	}
 	cache->stats.hits += front->table.hits;
 }

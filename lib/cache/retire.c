@@ -26,8 +26,8 @@ void usrc_retire(struct usrcache *cache, struct entry *entry)
 		usrc_index_remove(index, entry);
 	kind->entries--;
 	kind->bytes -= entry->reg.len;
-	list_del(&entry->link);
-	list_add_tail(&entry->link, &cache->retiring);
+	list_del(&cold_of(entry)->link);
+	list_add_tail(&cold_of(entry)->link, &cache->retiring);
 	entry->state = ENTRY_RETIRING;
 }
 
@@ -58,7 +58,7 @@ void usrc_cache_watch_died(struct usrc_client *client, uint64_t cookie)
 	if (id < cache->first_id || id >= settings_of(cache)->next_id)
 		return;
 	entry = usrc_entry_at(cache, id);
-	if (entry->cookie != cookie || !entry->tracked)
+	if (cold_of(entry)->cookie != cookie || !entry->tracked)
 		return;
 	entry->watch.id = 0;
 	usrc_invalidate_entry(cache, entry);
@@ -98,16 +98,17 @@ static size_t evict_one(struct usrcache *cache, struct kind *kind, size_t patien
 	for (size_t passed = 0; passed < 2 * entries; passed++) {
 		struct entry *entry = entry_first(&kind->lru);
 		struct refs refs = usrc_entry_refs(cache, entry);
+		struct entry_cold *cold = cold_of(entry);
 
-		if (refs.gets == refs.puts && (refs.gets == entry->gets_seen || passed >= entries)) {
+		if (refs.gets == refs.puts && (refs.gets == cold->gets_seen || passed >= entries)) {
 			usrc_retire(cache, entry);
 			cache->stats.evictions++;
 			cache->stats.device_evictions += !!entry->provider;
 			return entry->reg.len;
 		}
-		entry->gets_seen = refs.gets;
-		list_del(&entry->link);
-		list_add_tail(&entry->link, &kind->lru);
+		cold->gets_seen = refs.gets;
+		list_del(&cold->link);
+		list_add_tail(&cold->link, &kind->lru);
 		if (refs.gets != refs.puts && !patience--)
 			break;
 	}

@@ -9,45 +9,45 @@ static bool precedes(const struct entry *a, const struct entry *b)
 	return entry_start(a) != entry_start(b) ? entry_start(a) < entry_start(b) : a->id < b->id;
 }
 
-static int height(const struct entry *node)
+static int height(const struct entry_cold *node)
 {
 	return node ? node->height : 0;
 }
 
-static uintptr_t max_end(const struct entry *node)
+static uintptr_t max_end(const struct entry_cold *node)
 {
 	return node ? node->max_end : 0;
 }
 
-static struct entry *update(struct entry *node)
+static struct entry_cold *update(struct entry_cold *node)
 {
 	node->height = 1 + max_size(height(node->left), height(node->right));
-	node->max_end = max_size(entry_end(node),
+	node->max_end = max_size(entry_end(entry_of_cold(node)),
 				 max_size(max_end(node->left), max_end(node->right)));
 	return node;
 }
 
-static struct entry *rotate_left(struct entry *node)
+static struct entry_cold *rotate_left(struct entry_cold *node)
 {
-	struct entry *top = node->right;
+	struct entry_cold *top = node->right;
 
 	node->right = top->left;
 	top->left = update(node);
 	return update(top);
 }
 
-static struct entry *rotate_right(struct entry *node)
+static struct entry_cold *rotate_right(struct entry_cold *node)
 {
-	struct entry *top = node->left;
+	struct entry_cold *top = node->left;
 
 	node->left = top->right;
 	top->right = update(node);
 	return update(top);
 }
 
-static struct entry *balance(struct entry *node)
+static struct entry_cold *balance(struct entry_cold *node)
 {
-	struct entry *left = node->left, *right = node->right;
+	struct entry_cold *left = node->left, *right = node->right;
 
 	if (left && left->height > height(right) + 1) {
 		if (left->right && left->right->height > height(left->left))
@@ -66,10 +66,10 @@ static struct entry *balance(struct entry *node)
  * Restores the balance and max_end along a path, from its deepest link up. It stops at the
  * first subtree whose height and max_end are as before, since nothing above it changes.
  */
-static void rebalance(struct entry **path[], unsigned int depth)
+static void rebalance(struct entry_cold **path[], unsigned int depth)
 {
 	while (depth--) {
-		struct entry *node = *path[depth];
+		struct entry_cold *node = *path[depth];
 		uintptr_t old_end = node->max_end;
 		int old_height = node->height;
 
@@ -81,30 +81,32 @@ static void rebalance(struct entry **path[], unsigned int depth)
 }
 
 /* Returns the link that points to @entry, or would. The links above it go in @path. */
-static struct entry **descend(struct entry **link, const struct entry *entry, struct entry **path[],
-			      unsigned int *depth)
+static struct entry_cold **descend(struct entry_cold **link, const struct entry *entry,
+				   struct entry_cold **path[], unsigned int *depth)
 {
-	for (*depth = 0; *link && *link != entry; ++*depth) {
+	const struct entry_cold *node = cold_of(entry);
+
+	for (*depth = 0; *link && *link != node; ++*depth) {
 		path[*depth] = link;
-		link = precedes(entry, *link) ? &(*link)->left : &(*link)->right;
+		link = precedes(entry, entry_of_cold(*link)) ? &(*link)->left : &(*link)->right;
 	}
 	return link;
 }
 
-void usrc_tree_insert(struct entry **root, struct entry *entry)
+void usrc_tree_insert(struct entry_cold **root, struct entry *entry)
 {
-	struct entry **path[MAX_HEIGHT];
+	struct entry_cold **path[MAX_HEIGHT], *node = cold_of(entry);
 	unsigned int depth;
 
-	entry->left = NULL;
-	entry->right = NULL;
-	*descend(root, entry, path, &depth) = update(entry);
+	node->left = NULL;
+	node->right = NULL;
+	*descend(root, entry, path, &depth) = update(node);
 	rebalance(path, depth);
 }
 
-static struct entry *remove_first(struct entry **link)
+static struct entry_cold *remove_first(struct entry_cold **link)
 {
-	struct entry **path[MAX_HEIGHT], *first;
+	struct entry_cold **path[MAX_HEIGHT], *first;
 	unsigned int depth = 0;
 
 	for (; (*link)->left; link = &(*link)->left)
@@ -115,36 +117,36 @@ static struct entry *remove_first(struct entry **link)
 	return first;
 }
 
-void usrc_tree_remove(struct entry **root, struct entry *entry)
+void usrc_tree_remove(struct entry_cold **root, struct entry *entry)
 {
-	struct entry **path[MAX_HEIGHT], **link, *next;
+	struct entry_cold **path[MAX_HEIGHT], **link, *next, *node = cold_of(entry);
 	unsigned int depth;
 
 	link = descend(root, entry, path, &depth);
-	if (entry->right) {
-		next = remove_first(&entry->right);
-		next->left = entry->left;
-		next->right = entry->right;
+	if (node->right) {
+		next = remove_first(&node->right);
+		next->left = node->left;
+		next->right = node->right;
 		*link = balance(next);
 	} else {
-		*link = entry->left;
+		*link = node->left;
 	}
 	rebalance(path, depth);
 }
 
-struct entry *usrc_tree_next(struct entry *root, uintptr_t start, uintptr_t end,
+struct entry *usrc_tree_next(struct entry_cold *root, uintptr_t start, uintptr_t end,
 			     const struct entry *after)
 {
-	for (struct entry *node = root; node && node->max_end > start; node = node->right) {
-		struct entry *found;
+	for (struct entry_cold *node = root; node && node->max_end > start; node = node->right) {
+		struct entry *entry = entry_of_cold(node), *found;
 
-		if (after && !precedes(after, node))
+		if (after && !precedes(after, entry))
 			continue;
 		found = usrc_tree_next(node->left, start, end, after);
-		if (found || entry_start(node) >= end)
+		if (found || entry_start(entry) >= end)
 			return found;
-		if (entry_end(node) > start)
-			return node;
+		if (entry_end(entry) > start)
+			return entry;
 	}
 	return NULL;
 }

@@ -7,11 +7,11 @@
 
 #pragma GCC visibility push(hidden)
 
-void usrc_tree_insert(struct entry **root, struct entry *entry);
-void usrc_tree_remove(struct entry **root, struct entry *entry);
+void usrc_tree_insert(struct entry_cold **root, struct entry *entry);
+void usrc_tree_remove(struct entry_cold **root, struct entry *entry);
 
 /* The first entry over [start, end) that follows @after, which may have been removed. */
-struct entry *usrc_tree_next(struct entry *root, uintptr_t start, uintptr_t end,
+struct entry *usrc_tree_next(struct entry_cold *root, uintptr_t start, uintptr_t end,
 			     const struct entry *after);
 
 #pragma GCC visibility pop
