@@ -80,9 +80,9 @@ struct entry {
 } __aligned(ENTRY_SIZE);
 
 /*
- * The rest of an entry, which no hit reads. It is kept apart so that the lines that hits do read
- * lie side by side: a processor fetches lines in pairs, and would fill half of its cache with
- * these. It all needs the cache's lock, except in the thread that is deregistering the entry.
+ * The rest of an entry. It needs the cache's lock, except in the thread that is deregistering the
+ * entry. It is kept apart so that the lines that hits read lie side by side: a processor fetches
+ * lines in pairs, and would fill half of its cache with these.
  */
 struct entry_cold {
 	struct entry_cold *left, *right;

@@ -10,7 +10,10 @@
 void usrc_tree_insert(struct entry_cold **root, struct entry *entry);
 void usrc_tree_remove(struct entry_cold **root, struct entry *entry);
 
-/* The first entry over [start, end) that follows @after, which may have been removed. */
+/*
+ * The first entry over [start, end) that follows @after. Only the address and id of @after are
+ * read, so it may have been removed, or be a copy with no cold part.
+ */
 struct entry *usrc_tree_next(struct entry_cold *root, uintptr_t start, uintptr_t end,
 			     const struct entry *after);
 
