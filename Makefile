@@ -8,7 +8,7 @@
 # Each part describes itself in a build.mk, in the terms of scripts/rules.mk.
 
 VERSION := 1.1.0
-DATE := 2026-12-26
+DATE := 2026-12-30
 
 O ?= build
 KDIR ?= /lib/modules/$(shell uname -r)/build

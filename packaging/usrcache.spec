@@ -335,7 +335,7 @@ depmod %{kernel}
 %{_mandir}/man1/usrcache.1*
 
 %changelog
-* Sat Dec 26 2026 usrcache - 1.1.0-1
+* Wed Dec 30 2026 usrcache - 1.1.0-1
 - Version 1.1.0.
 
 * Fri Dec 25 2026 usrcache - 1.0.0-1
