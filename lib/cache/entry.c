@@ -5,9 +5,6 @@
 #include "cache/cache.h"
 #include "core/pages.h"
 
-/* Chunks double in size, and a page of one costs nothing until it is used. */
-#define FIRST_CHUNK ENTRY_FIRST_CHUNK
-
 static size_t chunk_bytes(unsigned int chunk)
 {
 	return 2 * half_chunk_bytes(chunk);
@@ -15,15 +12,15 @@ static size_t chunk_bytes(unsigned int chunk)
 
 struct entry *usrc_entry_at(const struct usrcache *cache, uint32_t id)
 {
-	unsigned int chunk = doubling_chunk(id, FIRST_CHUNK);
+	unsigned int chunk = doubling_chunk(id, ENTRY_FIRST_CHUNK);
 
-	return &settings_of(cache)->chunks[chunk][doubling_offset(id, FIRST_CHUNK)];
+	return &settings_of(cache)->chunks[chunk][doubling_offset(id, ENTRY_FIRST_CHUNK)];
 }
 
 static struct entry *entry_new(struct usrcache *cache, bool is_device, bool never_cached)
 {
 	struct cache_settings *settings = settings_of(cache);
-	unsigned int chunk = doubling_chunk(settings->next_id, FIRST_CHUNK);
+	unsigned int chunk = doubling_chunk(settings->next_id, ENTRY_FIRST_CHUNK);
 	struct entry *entry;
 
 	if (chunk >= ENTRY_CHUNKS)

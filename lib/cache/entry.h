@@ -16,7 +16,10 @@
 /* Of an entry, and of its cold part: one cache line on most processors. */
 #define ENTRY_SIZE 64
 
-/* Entries lie in chunks, in the order of their ids. The first has this many. */
+/*
+ * Entries lie in chunks, in the order of their ids. The first has this many. Chunks double in
+ * size, and a page of one costs nothing until it is used.
+ */
 #define ENTRY_FIRST_CHUNK 256
 
 enum entry_state {
