@@ -209,7 +209,9 @@ TEST_F(share, narrow_and_read_only_stays_so)
 	EXPECT_EQ(-ERANGE, usrcache_peer_attach(self->peer, &self->token, PAGE, PAGE + 1, &view));
 	EXPECT_EQ(-ERANGE, usrcache_peer_attach(self->peer, &self->token, SIZE_MAX, 2, &view));
 	view = attach(self, NULL, 1);
+	/* Both, since a fault maps only the pages of one aligned batch. */
 	EXPECT_EQ(1, try_load(view));
+	EXPECT_EQ(1, try_load((char *)view + PAGE));
 	EXPECT_EQ(2 * PAGE, MAPPED_BYTES());
 	EXPECT_EQ(-SIGSEGV, try_store(view, 2));
 	EXPECT_EQ(-1, mprotect(view, PAGE, PROT_READ | PROT_WRITE));
