@@ -5,6 +5,7 @@
  */
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <linux/mempolicy.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/ioctl.h>
@@ -13,6 +14,15 @@
 
 #include "helpers/memory.h"
 #include "share_fixture.h"
+
+/*
+ * For a test that expects pages to stay mapped. NUMA balancing would take them from the peer,
+ * but it leaves a task alone that has a memory policy. A kernel that refuses one has no NUMA.
+ */
+static void stop_numa_balancing(void)
+{
+	syscall(SYS_set_mempolicy, MPOL_LOCAL, NULL, 0);
+}
 
 static void count_up(long *counter)
 {
@@ -25,6 +35,7 @@ TEST_F(share, loads_stores_and_atomics_pin_nothing)
 	long *counter = (long *)(self->owned + PAGE + 8);
 	pid_t child = fork();
 
+	stop_numa_balancing();
 	if (!child) {
 		count_up((long *)attach(self, counter, sizeof(*counter)));
 		_exit(0);
@@ -180,6 +191,7 @@ TEST_F(share, scan_of_the_pagemap_leaves_an_attachment_alone)
 	uint64_t scan[12] = { sizeof(scan), 1, (uintptr_t)view, (uintptr_t)view + LEN };
 	int pagemap = open("/proc/self/pagemap", O_RDONLY);
 
+	stop_numa_balancing();
 	EXPECT_EQ(0, try_store(view, 1));
 	if (dev_call(pagemap, _IOWR('f', 16, scan), scan) == -ENOTTY)
 		SKIP(return, "needs PAGEMAP_SCAN");
@@ -203,6 +215,7 @@ TEST_F(share, narrow_and_read_only_stays_so)
 	unsigned char resident;
 	void *view;
 
+	stop_numa_balancing();
 	memset(self->owned, 1, LEN);
 	ASSERT_EQ(0, usrcache_peer_share(self->peer, self->owned + PAGE, 2 * PAGE, USRCACHE_PEER_READ,
 					 &self->token));
@@ -359,6 +372,7 @@ TEST_F(share, attachments_are_cached_within_a_bound)
 {
 	char *first = attach(self, self->owned, PAGE);
 
+	stop_numa_balancing();
 	EXPECT_EQ(0, in_child(attach_again_with_no_system_call(self)));
 	EXPECT_EQ(0, try_store(first, 1));
 	EXPECT_EQ(0, usrcache_peer_detach(self->peer, first));
@@ -371,6 +385,7 @@ TEST_F(share, attachments_are_cached_within_a_bound)
 
 TEST_F(share, reclaim_takes_pages_back_with_the_peers_writes)
 {
+	stop_numa_balancing();
 	memset(self->owned, 1, LEN);
 	must(!madvise(self->owned, LEN, MADV_FREE));
 	EXPECT_EQ(1, PEER_LOADS(self->owned));
