@@ -38,6 +38,7 @@ static struct {
 /* Away from what the hitting thread reads. */
 static struct {
 	unsigned long misses;
+	int uses;	/* of each buffer; after a hit, its entry's end needs a membarrier() */
 	bool stop;
 } other __aligned(2 * CACHE_LINE);
 
@@ -56,7 +57,8 @@ static void *churn(void *arg)
 	for (size_t i = other.misses; !READ_ONCE(other.stop); i++) {
 		char *buffer = bench.cold + i % COLD * STRIDE;
 
-		touch(bench.cache, buffer, REGION);
+		for (int use = 0; use < other.uses; use++)
+			touch(bench.cache, buffer, REGION);
 		if (i % 2) {
 			if (bench.monitor == USRCACHE_MONITOR_MANUAL)
 				usrcache_invalidate(bench.cache, buffer, REGION);
@@ -130,8 +132,8 @@ static void row(const char *name, enum way way)
 	}
 	calm = percentile(quiet, TURNS, 50);
 	stormy = percentile(busy, TURNS, 50);
-	printf("| %s | %u | %u (%.1fx) | %u | %lu |\n", name, calm, stormy, (double)stormy / calm,
-	       percentile(rarest, TURNS, 50), SAMPLES / percentile(misses, TURNS, 50));
+	printf("| %s | %d | %u | %u (%.1fx) | %u | %lu |\n", name, other.uses, calm, stormy,
+	       (double)stormy / calm, percentile(rarest, TURNS, 50), SAMPLES / percentile(misses, TURNS, 50));
 }
 
 int main(void)
@@ -161,12 +163,14 @@ int main(void)
 		bench.addresses[i] = bench.hot + nrand48(seed) % HOT * STRIDE +
 				     nrand48(seed) % (REGION - MESSAGE);
 
-	printf("| ns with the clock, under %s | 99%%, quiet | 99%%, busy | 99.9%%, busy | Hits to a miss |\n",
+	printf("| ns with the clock, under %s | Uses of a buffer | 99%%, quiet | 99%%, busy | 99.9%%, busy | Hits to a miss |\n",
 	       bench.monitor == USRCACHE_MONITOR_MANUAL ? "MANUAL" : "KERNEL");
-	puts("|---|--:|--:|--:|--:|");
-	row("The clock alone", CLOCK_ALONE);
-	row("`usrcache_get`", CALL);
-	row("Inlined", INLINE);
+	puts("|---|--:|--:|--:|--:|--:|");
+	for (other.uses = 1; other.uses <= 2; other.uses++) {
+		row("The clock alone", CLOCK_ALONE);
+		row("`usrcache_get`", CALL);
+		row("Inlined", INLINE);
+	}
 	usrcache_get_stats(bench.cache, &stats);
 	require(stats.misses == HOT + other.misses && stats.evictions && stats.invalidations,
 		"only the other thread must miss, and it must evict and unmap");

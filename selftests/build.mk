@@ -19,6 +19,7 @@ $(O)/obj/selftests/helpers.a: $(call objects,$(SELFTEST_HELPERS))
 
 $(SELFTESTS): LOCAL_LIBS = $(call libs_of,libibverbs liburing)
 $(KSELFTEST)/usrcache/static_link_test: LOCAL_LIBS = -static $(call libs_of,liburing)
+$(KSELFTEST)/usrcache/local_test: LOCAL_LIBS += -Wl,--wrap=usrc_fence_threads
 $(KSELFTEST)/usrcache/device_memory_test: LOCAL_LIBS += \
 	-Wl,--wrap=ibv_reg_dmabuf_mr,--wrap=ibv_dofork_range
 

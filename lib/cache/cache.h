@@ -11,6 +11,10 @@
  * hidden, or we see the reference. A put pairs with the entry's slow_put in the same way.
  * A handle counts in records of its own, which front.h describes.
  *
+ * The barrier interrupts every running thread, so we do without it where no other thread can be
+ * in the middle of a hit: the entry is still marked unseen, which the first hit must undo, and
+ * no other thread's handle had its record open.
+ *
  * Entries are of two kinds. A host entry is good until its watch dies, and a device entry
  * while its provider gives the same identity. Each kind has its own entries, index, tree and
  * LRU list, so no way of finding a host entry can lead to a device entry.
@@ -59,7 +63,8 @@ struct cache_thread {
 	struct index_probe probe;	/* finds only entries that @refs has room for */
 	struct refs *refs;		/* by entry id; it moves only under the lock */
 	uint64_t hits;
-	struct entry *raced;		/* was retired just as we took a reference */
+	struct entry *raced;		/* we took a reference, and then found it retired or unseen */
+	const struct front *calling_front;	/* the thread is in a get through this handle */
 	uint32_t capacity;		/* of refs */
 	uint32_t puts_done;		/* see usrc_refs_put_in_progress() */
 } __aligned(2 * CACHE_LINE);
@@ -178,6 +183,11 @@ static inline struct index *index_for(struct usrcache *cache, const struct entry
 static inline size_t nr_refused(const struct usrcache *cache)
 {
 	return cache->host.nr_refused + cache->device.nr_refused;
+}
+
+static inline struct cache_thread *own_part(struct usrcache *cache)
+{
+	return (struct cache_thread *)((char *)cache->threads + usrc_self_offset);
 }
 
 static inline struct device_thread *own_device_part(struct usrcache *cache)

@@ -106,10 +106,14 @@ static int unshare_device(struct usrcache *cache)
 	usrc_cache_set_handled(cache, UINT64_MAX);
 	/* Sequentially consistent, for the sake of open_record() in local.c. */
 	__atomic_store_n(&cache->changes, cache->client.changes, __ATOMIC_SEQ_CST);
-	/* Nor the other way round, and an open record names the old counter. */
+	/*
+	 * Nor the other way round, and an open record names the old counter. Once it is closed,
+	 * only the mark tells usrc_retire() that a get may have gone through it.
+	 */
 	for_each_front(front, cache->fronts)
 		for (uint32_t id = 0; id < min_size(settings_of(cache)->next_id, FRONT_RECORDS); id++)
-			front_close_record(&front->records[id]);
+			if (front_close_record(&front->records[id]))
+				entry_mark_seen(usrc_entry_at(cache, id));
 
 	tree_for_each(entry, cache->host.tree, 0, UINTPTR_MAX)
 		usrc_move_watch(cache, entry);

@@ -21,9 +21,18 @@ void usrc_settle(struct usrcache *cache, struct entry *entry, bool evict)
 		usrc_retire(cache, entry);
 }
 
-/* Sorts the retiring entries into the held and the idle, with one barrier for all. */
+/* Sorts the retiring entries into the held and the idle, with at most one barrier for all. */
 static void sort_retiring(struct usrcache *cache)
 {
+	/* A held entry always needs the barrier, so that its last put sees slow_put. */
+	while (!list_empty(&cache->retiring)) {
+		struct entry *entry = entry_first(&cache->retiring);
+
+		if (cold_of(entry)->needs_barrier || usrc_entry_is_held(cache, entry))
+			break;
+		list_del(&cold_of(entry)->link);
+		usrc_set_idle(cache, entry);
+	}
 	if (list_empty(&cache->retiring))
 		return;
 	usrc_refs_adopt_orphans(cache);

@@ -10,8 +10,13 @@
 #define RIGHTS (USRCACHE_LOCAL_WRITE | USRCACHE_REMOTE_WRITE | USRCACHE_REMOTE_READ | \
 		USRCACHE_REMOTE_ATOMIC)
 
-/* An entry's generation counts up. It is odd while the entry is hidden from lookups. */
-#define GENERATION_HIDDEN 1
+/*
+ * An entry's generation counts its uses, above two flags. A hit with no lock needs both clear.
+ * HIDDEN: lookups may not find the entry. UNSEEN: no such hit has come for this use yet.
+ */
+#define GENERATION_HIDDEN 1U
+#define GENERATION_UNSEEN 2U
+#define GENERATION_FLAGS (GENERATION_HIDDEN | GENERATION_UNSEEN)
 
 /* Of an entry, and of its cold part: one cache line on most processors. */
 #define ENTRY_SIZE 64
@@ -65,7 +70,7 @@ struct identity {
  * finding it could return its next use, and no identity would have been checked.
  */
 struct entry {
-	/* Read with no lock, written under the cache's. */
+	/* Read with no lock. Written under the cache's, except by entry_mark_seen(). */
 	uint32_t generation;
 	uint32_t record;	/* constant: see usrcache_local_put() */
 	struct usrcache_reg reg;
@@ -98,6 +103,7 @@ struct entry_cold {
 	uint8_t chunk;		/* constant: the number of the one that it is in */
 	bool eager : 1;		/* it ends at its last put */
 	bool kept : 1;		/* the driver has prepared it for being idle */
+	bool needs_barrier : 1;	/* it is retiring, and another thread's hit may not show yet */
 	bool refused : 1;	/* it is counted among the cache's refused */
 	bool never_cached : 1;	/* constant: no use of it is ever in an index */
 } __aligned(ENTRY_SIZE);
@@ -173,6 +179,35 @@ static inline bool access_allows(unsigned int has, unsigned int wanted)
 	/* Merged into one, the two tests would take a register that a hit cannot spare. */
 	hide_value(differing);
 	return !(differing & ~RIGHTS);
+}
+
+/* That of the entry's next use, which is not hidden. */
+static inline uint32_t entry_next_generation(const struct entry *entry)
+{
+	return ((READ_ONCE(entry->generation) | GENERATION_FLAGS) + 1) | GENERATION_UNSEEN;
+}
+
+/* The generation as only the cache's lock changes it: at each insertion and retirement. */
+static inline uint32_t entry_phase(const struct entry *entry)
+{
+	return READ_ONCE(entry->generation) & ~GENERATION_UNSEEN;
+}
+
+/*
+ * Lets hits with no lock use an entry, and so makes its retirement need a barrier. Returns false
+ * if it is hidden. It needs no lock: usrc_retire() changes the same word atomically, so either
+ * it sees the mark, or we see the entry hidden. The acquires pair with the release that made the
+ * entry live, so that a put that follows sees this use's slow_put.
+ */
+static inline bool entry_mark_seen(struct entry *entry)
+{
+	uint32_t old = load_acquire(&entry->generation);
+
+	while ((old & GENERATION_FLAGS) == GENERATION_UNSEEN)
+		if (__atomic_compare_exchange_n(&entry->generation, &old, old & ~GENERATION_UNSEEN,
+						true, __ATOMIC_ACQUIRE, __ATOMIC_ACQUIRE))
+			break;
+	return !(old & GENERATION_HIDDEN);
 }
 
 /* Tells whether a lookup for this access may use the entry. With no lock it is only a hint. */

@@ -60,19 +60,20 @@ static inline struct usrcache_local_record *front_record(struct front *front, ui
 
 /*
  * For the handle's user, or with the cache's lock. It looks first, so as not to write to a page
- * that is not in use.
+ * that is not in use. Returns whether the record was open.
  *
  * Zeroing the counter's offset is what makes an inlined get fail. Refusing all access makes it
  * fail before it counts a reference, which would make the entry's next use look held for a moment.
  */
-static inline void front_close_record(struct usrcache_local_record *record)
+static inline bool front_close_record(struct usrcache_local_record *record)
 {
 	/* Pairs with open_record() in local.c: we see the record open, or it sees why it must close. */
 	if (!__atomic_load_n(&record->counter, __ATOMIC_SEQ_CST))
-		return;
+		return false;
 	WRITE_ONCE(record->refused, UINT64_MAX);
 	/* Pairs with remember() in local.c, so that the store above comes before the next opening's. */
 	store_release(&record->counter, 0);
+	return true;
 }
 
 #pragma GCC visibility push(hidden)

@@ -94,14 +94,21 @@ void usrcache_hold(struct usrcache *cache, const struct usrcache_reg *reg)
 	usrc_cache_unlock(cache);
 }
 
+/*
+ * An entry's first hit comes here too, and must take no lock. Once the entry is marked, whoever
+ * retires it runs the barrier that such a put relies on.
+ */
 static void drop_raced(struct usrcache *cache, struct cache_thread *thread)
 {
 	struct entry *entry = thread->raced;
 
-	if (unlikely(entry)) {
-		thread->raced = NULL;
+	if (likely(!entry))
+		return;
+	thread->raced = NULL;
+	if (entry_mark_seen(entry))
+		usrcache_put(cache, &entry->reg);
+	else
 		put_locked(cache, entry, false);
-	}
 }
 
 /*
@@ -117,7 +124,7 @@ static __always_inline bool try_device_entry(struct usrcache *cache, struct entr
 	uint32_t generation = load_acquire(&entry->generation);
 	bool same = false;
 
-	if (unlikely(generation & GENERATION_HIDDEN) || unlikely(entry->id >= thread->capacity) ||
+	if (unlikely(generation & GENERATION_FLAGS) || unlikely(entry->id >= thread->capacity) ||
 	    unlikely(!entry_covers(entry, addr, len)) ||
 	    unlikely(!access_allows(load_acquire(&entry->reg.access), access)))
 		return false;
@@ -154,7 +161,7 @@ static __noinline const struct usrcache_reg *search_device(struct usrcache *cach
 	struct entry *entry = usrc_index_find(&cache->device_index, &device->probe, UINT32_MAX, addr,
 					      len, access);
 
-	if (entry && try_device_entry(cache, entry, addr, len, access)) {
+	if (entry && entry_mark_seen(entry) && try_device_entry(cache, entry, addr, len, access)) {
 		device->goes_first = true;
 		return &entry->reg;
 	}

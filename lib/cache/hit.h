@@ -5,11 +5,6 @@
 
 #include "cache/cache.h"
 
-static inline struct cache_thread *own_part(struct usrcache *cache)
-{
-	return (struct cache_thread *)((char *)cache->threads + usrc_self_offset);
-}
-
 static inline bool is_quiet(const struct usrcache *cache)
 {
 	/*
@@ -36,13 +31,13 @@ static inline bool try_slot(struct cache_thread *thread, size_t slot, struct ent
 {
 	/*
 	 * Pairs with the release that made the entry live, so that we see all of it. If it is
-	 * hidden, this gives a generation that has passed, and the last test fails. Such an entry
-	 * is counted all the same, and looks held until the caller drops thread->raced.
+	 * hidden or unseen, the last test fails. Such an entry is counted all the same, and looks
+	 * held until the caller drops thread->raced.
 	 *
 	 * The compiler may move this load before the last one in is_quiet(). That is safe, because
 	 * the second load of the generation follows local_inc(), and so follows both.
 	 */
-	uint32_t generation = load_fenced(&entry->generation) & ~GENERATION_HIDDEN;
+	uint32_t generation = load_fenced(&entry->generation) & ~GENERATION_FLAGS;
 
 	barrier();
 	if (unlikely(!entry_covers(entry, addr, len)))
@@ -64,7 +59,7 @@ static inline bool try_slot(struct cache_thread *thread, size_t slot, struct ent
 static inline bool try_entry(struct cache_thread *thread, struct entry *entry, uintptr_t addr,
 			     size_t len, unsigned int access)
 {
-	return try_slot(thread, slot_of(entry), entry, addr, len, access);
+	return entry_mark_seen(entry) && try_slot(thread, slot_of(entry), entry, addr, len, access);
 }
 
 /*

@@ -116,7 +116,7 @@ static bool open_record(struct usrcache *cache, struct front *front, const struc
 
 	__atomic_store_n(&record->counter, (uintptr_t)changes - (uintptr_t)&front->table,
 			 __ATOMIC_SEQ_CST);
-	if (__atomic_load_n(&entry->generation, __ATOMIC_SEQ_CST) == generation &&
+	if (!(__atomic_load_n(&entry->generation, __ATOMIC_SEQ_CST) & GENERATION_HIDDEN) &&
 	    __atomic_load_n(&cache->changes, __ATOMIC_SEQ_CST) == changes)
 		return true;
 	front_close_record(record);
@@ -137,13 +137,30 @@ static void remember(struct usrcache *cache, struct front *front, const struct e
 		usrc_front_point(front, addr, entry->id, closed);
 }
 
-/* Takes back a get that was counted in a record, and then could not use it. */
-static __noinline void undo_get(struct usrcache_local *local, const struct usrcache_reg *reg)
+/*
+ * Takes back a get that was counted in a record, and then could not use it. It takes the lock,
+ * since the entry may be in a later use by now, which may end with no barrier.
+ */
+static __noinline void undo_get(struct usrcache *cache, struct front *front, struct entry *entry)
 {
-	struct usrcache_local_record *record = front_record(front_of(local), entry_of(reg)->record);
+	local_inc(front_record(front, entry->record)->nr_puts);
+	usrc_finish_put(cache, entry);
+}
 
-	local_inc(record->nr_puts);
-	usrcache_local_put_slow(local, reg);
+/* Nobody else uses the handle meanwhile, so what this get retires needs no barrier on its account. */
+static int get_through(struct usrcache *cache, const struct front *front, const void *addr, size_t len,
+		       unsigned int access, const struct usrcache_reg **reg)
+{
+	struct cache_thread *own = own_part(cache);
+	int err;
+
+	/* Threads that have no number share one part, which has no array. */
+	if (unlikely(!own->capacity))
+		return usrcache_get(cache, addr, len, access, reg);
+	own->calling_front = front;
+	err = usrcache_get(cache, addr, len, access, reg);
+	own->calling_front = NULL;
+	return err;
 }
 
 int usrcache_local_get_slow(struct usrcache_local *local, const void *addr, size_t len,
@@ -161,9 +178,9 @@ int usrcache_local_get_slow(struct usrcache_local *local, const void *addr, size
 	if (unlikely(!front->linked))
 		link_front(cache, front);
 	if (unlikely(counted))
-		undo_get(local, counted);
+		undo_get(cache, front, entry_of(counted));
 
-	err = usrcache_get(cache, addr, len, access, reg);
+	err = get_through(cache, front, addr, len, access, reg);
 	if (likely(!err))
 		remember(cache, front, entry_of(*reg), (uintptr_t)addr);
 	return err;

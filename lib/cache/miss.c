@@ -190,7 +190,7 @@ static bool insert(struct usrcache *cache, struct entry *entry)
 	kind->bytes += entry->reg.len;
 	WRITE_ONCE(entry->slow_put, cold_of(entry)->eager);
 	/* Pairs with the acquire in try_entry(), which then sees the whole entry. */
-	store_release(&entry->generation, entry->generation + 1);
+	store_release(&entry->generation, entry_next_generation(entry));
 	return true;
 }
 

@@ -71,7 +71,7 @@ static bool add_merged(struct plan *plan, const struct entry *entry)
 	if (plan->nr_merged == MAX_MERGED)
 		return false;
 	plan->merged[plan->nr_merged].entry = entry;
-	plan->merged[plan->nr_merged++].generation = entry->generation;
+	plan->merged[plan->nr_merged++].phase = entry_phase(entry);
 	return true;
 }
 
@@ -199,7 +199,7 @@ bool usrc_plan_widen(struct usrcache *cache, struct plan *plan, size_t asked)
 bool usrc_plan_is_current(const struct plan *plan)
 {
 	for (unsigned int i = 0; i < plan->nr_merged; i++)
-		if (plan->merged[i].entry->generation != plan->merged[i].generation)
+		if (entry_phase(plan->merged[i].entry) != plan->merged[i].phase)
 			return false;
 	return true;
 }

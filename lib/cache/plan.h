@@ -16,7 +16,7 @@ struct plan {
 	unsigned int nr_merged;
 	struct {
 		const struct entry *entry;
-		uint32_t generation;
+		uint32_t phase;
 	} merged[MAX_MERGED];
 };
 

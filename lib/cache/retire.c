@@ -11,17 +11,28 @@ void usrc_untrack(struct usrcache *cache, struct entry *entry)
 	entry->tracked = false;
 }
 
+/* Closes an entry's records. Returns true if another thread may have been getting through one. */
+static bool close_records(struct usrcache *cache, const struct entry *entry)
+{
+	const struct front *own = own_part(cache)->calling_front;
+	bool was_open = false;
+
+	for_each_front(front, cache->fronts)
+		was_open |= front_close_record(front_record(front, entry->record)) && front != own;
+	return was_open;
+}
+
 /* Hides a live entry from lookups. It stays tracked, for the sake of usrcache_check(). */
 void usrc_retire(struct usrcache *cache, struct entry *entry)
 {
 	struct index *index = index_for(cache, entry);
 	struct kind *kind = kind_of(cache, entry);
+	uint32_t was;
 
 	/* Sequentially consistent, for the sake of open_record() in local.c. */
-	__atomic_store_n(&entry->generation, entry->generation + 1, __ATOMIC_SEQ_CST);
+	was = __atomic_fetch_or(&entry->generation, GENERATION_HIDDEN, __ATOMIC_SEQ_CST);
 	WRITE_ONCE(entry->slow_put, true);
-	for_each_front(front, cache->fronts)
-		front_close_record(front_record(front, entry->record));
+	cold_of(entry)->needs_barrier = close_records(cache, entry) || !(was & GENERATION_UNSEEN);
 	if (index)
 		usrc_index_remove(index, entry);
 	kind->entries--;

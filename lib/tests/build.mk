@@ -15,5 +15,7 @@ $(HOST_TESTS): $(O)/%: $(O)/obj/lib/%.o $(call objects,$(HOST_TEST_HELPERS)) \
 	$(LINK) -o $@ $(filter %.o,$^) -Wl,--start-group $(filter %.a,$^) -Wl,--end-group \
 		-Wl,--wrap=usrc_pages_alloc,--wrap=usrc_pages_free $(LOCAL_LIBS)
 
+$(O)/tests/barrier_test: LOCAL_LIBS = -Wl,--wrap=usrc_fence_threads
+
 .PHONY: host-tests
 host-tests: $(HOST_TESTS)

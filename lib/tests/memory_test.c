@@ -153,6 +153,8 @@ TEST_F(cache, host_entry_is_never_reused_for_device_memory)
 	ALLOC(0, 1);
 	GET(0, 1, &device);
 	EXPECT_NE(host, device);
+	/* Or the guess below would fail merely for being the entry's first hit. */
+	TOUCH(0, 1, 0);
 	EXPECT_EQ(NULL, usrc_try_hit(self->cache, AT(0), PAGE, 0));
 	usrcache_put(self->cache, device);
 }

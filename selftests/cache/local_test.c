@@ -8,6 +8,7 @@
 #include "core/util.h"
 #include "helpers/adapter.h"
 #include "helpers/harness.h"
+#include "tests/barrier_calls.h"
 #include "tests/fake.h"
 #include "tests/local_calls.h"
 
@@ -95,6 +96,19 @@ TEST_F(local, usrcache_fd_changes_the_counter)
 	local_calls = 0;
 	TOUCH(self->buffer);
 	EXPECT_EQ(0, local_calls);
+	EXPECT_EQ(0, usrcache_destroy(sharer));
+}
+
+/* That closes the handle's records, while an inlined get may be half way through one. */
+TEST_F(local, an_entry_still_needs_a_barrier_after_usrcache_fd)
+{
+	struct usrcache *sharer;
+	int fd;
+
+	ASSERT_EQ(0, usrcache_create(&self->attr, &sharer));
+	ASSERT_EQ(0, usrcache_fd(self->cache, &fd));
+	ASSERT_EQ(0, usrcache_flush(self->cache));
+	EXPECT_EQ(1, barriers);
 	EXPECT_EQ(0, usrcache_destroy(sharer));
 }
 
