@@ -26,9 +26,10 @@ cflags_of = $(if $(1),$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $
 # $(call refresh,COMMAND): runs it after a change to the live system, not to a DESTDIR.
 refresh = $(if $(DESTDIR),,$(if $(filter 0,$(shell id -u)),PATH="$$PATH:/sbin" $(1)))
 
+# The dependencies name the object through $(O), so they hold however that folder is spelled.
 $(O)/obj/%.o: %.c
 	@mkdir -p $(@D)
-	$(COMPILE) -MMD -MP -c -o $@ $<
+	$(COMPILE) -MMD -MP -MT '$$(O)/obj/$*.o' -c -o $@ $<
 
 -include $(shell find $(O)/obj -name '*.d' 2>/dev/null)
 .DELETE_ON_ERROR:
