@@ -11,7 +11,7 @@
 #define MAX_THREADS 8
 
 static const struct job *const jobs[] = {
-	&transfer_job, &peer_job, &share_job, &replace_job, &fork_job,
+	&transfer_job, &peer_job, &share_job, &freelist_job, &device_job, &replace_job, &fork_job,
 	&compaction_job, &ksm_job, &collapse_job, &swap_job, &numa_job, &oom_job,
 };
 
@@ -76,6 +76,8 @@ static void job_start(struct job_run *run, const struct job *job, uint64_t seed)
 	for (size_t i = 0; i < ARRAY_SIZE(job->settings) && job->settings[i].path; i++)
 		run->settings[i] = set_number(job->settings[i].path, job->settings[i].value);
 
+	if (job->create)
+		job->create();
 	must(job->threads <= MAX_THREADS);
 	for (unsigned int i = 0; i < job->threads; i++)
 		must(!pthread_create(&run->threads[i], NULL, work, run));
@@ -94,6 +96,8 @@ static bool job_finish(struct job_run *run)
 
 	printf("%-15s %8lu steps", job->name, run->steps);
 	happened = run->steps;
+	if (job->destroy)
+		happened &= job->destroy();
 	for (size_t i = 0; i < ARRAY_SIZE(job->counters) && job->counters[i]; i++) {
 		long rise = event_count(job->counters[i]) - run->counters[i];
 

@@ -44,9 +44,12 @@ struct job {
 	const char *name;
 	unsigned int threads;
 	unsigned int pause_ms;			/* between steps */
+	void (*create)(void);			/* optional: what its threads share */
 	void (*start)(struct worker *worker);	/* optional */
 	void (*step)(struct worker *worker);
 	void (*stop)(struct worker *worker);	/* optional */
+	/* Optional. It adds to the job's line of the report, and says whether all of the job happened. */
+	bool (*destroy)(void);
 
 	/* Numbers in /proc or /sys that it needs for the length of the run. */
 	struct setting {
@@ -57,7 +60,8 @@ struct job {
 	const char *counters[3];
 };
 
-extern const struct job transfer_job, peer_job, share_job, replace_job, fork_job;
+extern const struct job transfer_job, peer_job, share_job, freelist_job, device_job;
+extern const struct job replace_job, fork_job;
 extern const struct job compaction_job, ksm_job, collapse_job, swap_job, numa_job, oom_job;
 
 void buffers_create(void);
