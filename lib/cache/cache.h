@@ -64,7 +64,6 @@ struct cache_thread {
 	struct refs *refs;		/* by entry id; it moves only under the lock */
 	uint64_t hits;
 	struct entry *raced;		/* we took a reference, and then found it retired or unseen */
-	const struct front *calling_front;	/* the thread is in a get through this handle */
 	uint32_t capacity;		/* of refs */
 	uint32_t puts_done;		/* see usrc_refs_put_in_progress() */
 } __aligned(2 * CACHE_LINE);
@@ -136,6 +135,11 @@ struct usrcache {
 	uint32_t swept_id;
 
 	struct front *fronts;		/* of the open handles */
+	/*
+	 * The handle through whose get the lock is held, if any. No other thread is using it.
+	 * Unlocking clears this, because the program's code may then run, and need not return.
+	 */
+	const struct front *calling_front;
 	uint64_t thread_exits;		/* usrc_thread_exits, when we last looked */
 	unsigned int nr_threads;
 	uint16_t thread_numbers[USRC_THREAD_NUMBERS];	/* of the threads that have refs */
@@ -183,11 +187,6 @@ static inline struct index *index_for(struct usrcache *cache, const struct entry
 static inline size_t nr_refused(const struct usrcache *cache)
 {
 	return cache->host.nr_refused + cache->device.nr_refused;
-}
-
-static inline struct cache_thread *own_part(struct usrcache *cache)
-{
-	return (struct cache_thread *)((char *)cache->threads + usrc_self_offset);
 }
 
 static inline struct device_thread *own_device_part(struct usrcache *cache)
@@ -301,7 +300,9 @@ void usrc_locals_abandon(struct usrcache *cache);
 
 /* get.c, hit.c and stats.c: called without it. */
 void usrc_finish_put(struct usrcache *cache, struct entry *entry);
-int usrc_get_slow(struct usrcache *cache, struct usrcache_request *request,
+int usrc_get_through(struct usrcache *cache, const struct front *front, const void *addr, size_t len,
+		     unsigned int access, const struct usrcache_reg **reg);
+int usrc_get_slow(struct usrcache *cache, const struct front *front, struct usrcache_request *request,
 		  const struct usrcache_reg **reg);
 void usrc_cache_peek_stats(const struct usrc_client *client, struct usrcache_stats *stats);
 

@@ -24,6 +24,9 @@ void usrc_settle(struct usrcache *cache, struct entry *entry, bool evict)
 /* Sorts the retiring entries into the held and the idle, with at most one barrier for all. */
 static void sort_retiring(struct usrcache *cache)
 {
+	if (list_empty(&cache->retiring))
+		return;
+	usrc_refs_adopt_orphans(cache);
 	/* A held entry always needs the barrier, so that its last put sees slow_put. */
 	while (!list_empty(&cache->retiring)) {
 		struct entry *entry = entry_first(&cache->retiring);
@@ -33,14 +36,11 @@ static void sort_retiring(struct usrcache *cache)
 		list_del(&cold_of(entry)->link);
 		usrc_set_idle(cache, entry);
 	}
-	if (list_empty(&cache->retiring))
-		return;
-	usrc_refs_adopt_orphans(cache);
 	/*
 	 * If a seccomp filter has since forbidden the barrier, we cannot know that they are
 	 * idle. They stay on the list, and every get takes the lock from now on.
 	 */
-	if (!usrc_refs_fence(cache))
+	if (list_empty(&cache->retiring) || !usrc_refs_fence(cache))
 		return;
 	while (!list_empty(&cache->retiring)) {
 		struct entry *entry = entry_first(&cache->retiring);

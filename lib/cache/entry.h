@@ -11,8 +11,8 @@
 		USRCACHE_REMOTE_ATOMIC)
 
 /*
- * An entry's generation counts its uses, above two flags. A hit with no lock needs both clear.
- * HIDDEN: lookups may not find the entry. UNSEEN: no such hit has come for this use yet.
+ * An entry's generation counts its uses, above two flags. A hit through the index, with no lock,
+ * needs both clear. HIDDEN: lookups may not find the entry. UNSEEN: this use has had no such hit.
  */
 #define GENERATION_HIDDEN 1U
 #define GENERATION_UNSEEN 2U

@@ -30,7 +30,7 @@ static int prepare(const struct usrcache *cache, struct usrcache_request *reques
 	return 0;
 }
 
-static int enter(struct usrcache *cache)
+static int enter(struct usrcache *cache, const struct front *front)
 {
 	usrc_thread_attach();
 	usrc_cache_lock(cache);
@@ -40,6 +40,7 @@ static int enter(struct usrcache *cache)
 				 "Cache '%s' belongs to the parent process: open the device again in the child, and make a new cache.",
 				 limits_of(cache)->name);
 	}
+	cache->calling_front = front;
 	usrc_watch_collect(&cache->client);
 	return 0;
 }
@@ -81,12 +82,14 @@ static int explain(const struct usrcache_request *request, int err)
 static int miss(struct usrcache *cache, struct usrcache_request *request, enum miss_of of,
 		struct entry **entry)
 {
+	const struct front *front = cache->calling_front;
 	int err = HOST_MEMORY;
 
 	if (unlikely(nr_refused(cache)))
 		usrc_retry_refused(cache, 1);
 	if (attr_of(cache)->nr_providers)
 		err = usrc_device_miss(cache, request, of, entry);
+	cache->calling_front = front;
 	return err <= 0 ? err : usrc_miss(cache, request, of == MISS_OF_GET, err == HOST_MEMORY, entry);
 }
 
@@ -164,11 +167,11 @@ static struct entry *find_whole(struct usrcache *cache, const struct usrcache_re
 	return entry;
 }
 
-int usrc_get_slow(struct usrcache *cache, struct usrcache_request *request,
+int usrc_get_slow(struct usrcache *cache, const struct front *front, struct usrcache_request *request,
 		  const struct usrcache_reg **reg)
 {
 	struct entry *entry;
-	int err = prepare(cache, request) ?: enter(cache);
+	int err = prepare(cache, request) ?: enter(cache, front);
 
 	if (err)
 		return err;
@@ -251,7 +254,7 @@ int usrcache_get_pieces(struct usrcache *cache, const struct usrcache_request *r
 		return fail_null("cache, regs, count or covered");
 	if (!*count)
 		return usrc_fail(-EINVAL, "*count is 0: set it to the number of elements in regs.");
-	err = request_copy_in(&rest, request) ?: prepare(cache, &rest) ?: enter(cache);
+	err = request_copy_in(&rest, request) ?: prepare(cache, &rest) ?: enter(cache, NULL);
 	if (err)
 		return err;
 

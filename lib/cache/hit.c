@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Get, hold and put while no event is pending: no lock, system call or shared write. */
+/* Get, hold and put while no event is pending: no lock or system call. */
 #include "cache/hit.h"
 #include "cache/provider.h"
 
@@ -61,7 +61,10 @@ void usrcache_put(struct usrcache *cache, const struct usrcache_reg *reg)
 	}
 
 	refs = &thread->refs[entry->id];
-	/* Between this and the loads, usrc_fence_threads() supplies the barrier. */
+	/*
+	 * Between this and the loads, usrc_fence_threads() supplies the barrier. It always runs for an
+	 * entry that looks held, as this one does until the count shows.
+	 */
 	local_inc(refs->puts);
 	if (unlikely(load_fenced(&entry->slow_put)) || unlikely(!is_quiet(cache)))
 		finish_put(cache, thread, reg);
@@ -95,8 +98,8 @@ void usrcache_hold(struct usrcache *cache, const struct usrcache_reg *reg)
 }
 
 /*
- * An entry's first hit comes here too, and must take no lock. Once the entry is marked, whoever
- * retires it runs the barrier that such a put relies on.
+ * An entry's first hit comes here too, so the put is one with no lock if it can be. Once the entry
+ * is marked, whoever retires it runs the barrier that such a put relies on.
  */
 static void drop_raced(struct usrcache *cache, struct cache_thread *thread)
 {
@@ -199,20 +202,25 @@ static int get_request(struct usrcache *cache, struct usrcache_request *request,
 	if (!(request->flags & ~USRCACHE_GET_LOOKUP))
 		found = search(cache, (uintptr_t)request->addr, request->len, request->access);
 	if (!found)
-		return usrc_get_slow(cache, request, reg);
+		return usrc_get_slow(cache, NULL, request, reg);
 	*reg = found;
 	return 0;
+}
+
+static struct usrcache_request request_of(const void *addr, size_t len, unsigned int access)
+{
+	return (struct usrcache_request) {
+		.size = sizeof(struct usrcache_request),
+		.addr = (void *)addr,
+		.len = len,
+		.access = access,
+	};
 }
 
 static __noinline int get_range(struct usrcache *cache, const void *addr, size_t len,
 				unsigned int access, const struct usrcache_reg **reg)
 {
-	struct usrcache_request request = {
-		.size = sizeof(request),
-		.addr = (void *)addr,
-		.len = len,
-		.access = access,
-	};
+	struct usrcache_request request = request_of(addr, len, access);
 
 	return get_request(cache, &request, reg);
 }
@@ -283,6 +291,27 @@ int usrcache_get(struct usrcache *cache, const void *addr, size_t len, unsigned 
 	/* Or GCC moves these two out of the registers in which they came. */
 	__asm__("" : : "S"(addr), "c"(access));
 #endif
+	*reg = found;
+	return 0;
+}
+
+/* usrcache_get() for a handle, so that what it retires needs no barrier on the handle's account. */
+int usrc_get_through(struct usrcache *cache, const struct front *front, const void *addr, size_t len,
+		     unsigned int access, const struct usrcache_reg **reg)
+{
+	const struct usrcache_reg *found = usrc_try_hit(cache, addr, len, access);
+
+	if (!found && own_device_part(cache)->goes_first) {
+		struct entry *entry = guess_device(cache, (uintptr_t)addr, len, access);
+
+		found = entry ? &entry->reg : NULL;
+	}
+	found = found ?: search(cache, (uintptr_t)addr, len, access);
+	if (!found) {
+		struct usrcache_request request = request_of(addr, len, access);
+
+		return usrc_get_slow(cache, front, &request, reg);
+	}
 	*reg = found;
 	return 0;
 }

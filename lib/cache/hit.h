@@ -5,6 +5,11 @@
 
 #include "cache/cache.h"
 
+static inline struct cache_thread *own_part(struct usrcache *cache)
+{
+	return (struct cache_thread *)((char *)cache->threads + usrc_self_offset);
+}
+
 static inline bool is_quiet(const struct usrcache *cache)
 {
 	/*

@@ -147,22 +147,6 @@ static __noinline void undo_get(struct usrcache *cache, struct front *front, str
 	usrc_finish_put(cache, entry);
 }
 
-/* Nobody else uses the handle meanwhile, so what this get retires needs no barrier on its account. */
-static int get_through(struct usrcache *cache, const struct front *front, const void *addr, size_t len,
-		       unsigned int access, const struct usrcache_reg **reg)
-{
-	struct cache_thread *own = own_part(cache);
-	int err;
-
-	/* Threads that have no number share one part, which has no array. */
-	if (unlikely(!own->capacity))
-		return usrcache_get(cache, addr, len, access, reg);
-	own->calling_front = front;
-	err = usrcache_get(cache, addr, len, access, reg);
-	own->calling_front = NULL;
-	return err;
-}
-
 int usrcache_local_get_slow(struct usrcache_local *local, const void *addr, size_t len,
 			    unsigned int access, const struct usrcache_reg **reg,
 			    const struct usrcache_reg *counted)
@@ -180,7 +164,7 @@ int usrcache_local_get_slow(struct usrcache_local *local, const void *addr, size
 	if (unlikely(counted))
 		undo_get(cache, front, entry_of(counted));
 
-	err = get_through(cache, front, addr, len, access, reg);
+	err = usrc_get_through(cache, front, addr, len, access, reg);
 	if (likely(!err))
 		remember(cache, front, entry_of(*reg), (uintptr_t)addr);
 	return err;

@@ -81,6 +81,7 @@ void usrc_cache_unlock(struct usrcache *cache)
 	if (cache->changes_handled != handled)
 		usrc_cache_set_handled(cache, handled);
 	usrc_wakeup_set(&cache->wakeup, backlog);
+	cache->calling_front = NULL;
 	pthread_mutex_unlock(&cache->lock);
 }
 

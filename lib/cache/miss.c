@@ -238,6 +238,7 @@ struct entry *usrc_miss_begin(struct usrcache *cache, struct kind *kind, const s
 static int try_plan(struct usrcache *cache, const struct usrcache_request *request,
 		    const struct plan *plan, struct entry **result)
 {
+	const struct front *front = cache->calling_front;
 	struct entry *entry = usrc_miss_begin(cache, &cache->host, plan);
 	struct attempt attempt = {
 		.what = *request,
@@ -258,6 +259,7 @@ static int try_plan(struct usrcache *cache, const struct usrcache_request *reque
 	usrc_cache_step_out(cache);
 	err = watch_and_register(cache, &attempt);
 	usrc_cache_step_in(cache);
+	cache->calling_front = front;
 
 	cache->stats.reg_failures += attempt.failures;
 	if (err) {

@@ -14,11 +14,11 @@ void usrc_untrack(struct usrcache *cache, struct entry *entry)
 /* Closes an entry's records. Returns true if another thread may have been getting through one. */
 static bool close_records(struct usrcache *cache, const struct entry *entry)
 {
-	const struct front *own = own_part(cache)->calling_front;
 	bool was_open = false;
 
 	for_each_front(front, cache->fronts)
-		was_open |= front_close_record(front_record(front, entry->record)) && front != own;
+		was_open |= front_close_record(front_record(front, entry->record)) &&
+			    front != cache->calling_front;
 	return was_open;
 }
 

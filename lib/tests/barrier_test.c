@@ -4,7 +4,7 @@
 #include "gpu_fixture.h"
 #include "local_calls.h"
 /* After local_calls.h, which must be the first to include <usrcache/local.h>. */
-#include "cache/cache.h"
+#include "cache/hit.h"
 
 /* To the cache, an open handle is another thread that may be in a hit. */
 #define OPEN(local) struct usrcache_local *local; ASSERT_EQ(0, usrcache_local_open(self->cache, &local))
@@ -81,7 +81,8 @@ TEST_F(cache, a_held_entry_needs_one_and_ends_at_its_put)
 TEST_F(cache, an_open_record_needs_one_unless_its_own_handle_evicts)
 {
 	self->attr.max_entries = 1;
-	REMAKE();
+	/* A miss then drops the lock twice: to ask the provider, and to register. */
+	WITH_GPU();
 	OPEN(local);
 	OPEN(other);
 	for (int i = 0; i < 100; i++)
@@ -95,6 +96,78 @@ TEST_F(cache, an_open_record_needs_one_unless_its_own_handle_evicts)
 	EXPECT_FLUSH_TAKES(1);
 	usrcache_local_close(other);
 	usrcache_local_close(local);
+}
+
+static void *miss_twice(void *local)
+{
+	local_touch(local, AT(50), PAGE, 0);
+	local_touch(local, AT(100), PAGE, 0);
+	return NULL;
+}
+
+static int exit_thread(struct fake *fake, const struct usrcache_request *what)
+{
+	if (what->addr == AT(100))
+		pthread_exit(NULL);
+	return 0;
+}
+
+static void *flush(void *cache)
+{
+	touch(cache, AT(200), PAGE, 0);
+	usrcache_flush(cache);
+	return (void *)barriers;
+}
+
+/* The second thread inherits the first one's number. The cache is left busy for good. */
+TEST(a_get_that_never_returns_does_not_keep_the_handle)
+{
+	struct usrcache_local *local;
+	struct usrcache *cache;
+	struct fake fake;
+	const struct usrcache_attr attr = fake_attr(&fake);
+	pthread_t thread;
+	void *count;
+
+	ASSERT_EQ(0, usrcache_create(&attr, &cache));
+	ASSERT_EQ(0, usrcache_local_open(cache, &local));
+	ASSERT_EQ(0, local_touch(local, AT(0), PAGE, 0));
+	fake.on_reg = exit_thread;
+	ASSERT_EQ(0, pthread_create(&thread, NULL, miss_twice, local) ?: pthread_join(thread, NULL));
+	ASSERT_EQ(0, pthread_create(&thread, NULL, flush, cache) ?: pthread_join(thread, &count));
+	EXPECT_EQ(1, (long)count);
+}
+
+/* The get that drops a guess's reference may be for another range, and so not mark the entry. */
+TEST_F(cache, a_guess_that_is_taken_back_needs_one)
+{
+	TOUCH(0, 1, 0);
+	TOUCH(0, 1, 0);
+	ASSERT_EQ(0, usrcache_flush(self->cache));
+	OPEN(other);
+	TOUCH(0, 1, 0);
+	ASSERT_EQ(NULL, usrc_try_hit(self->cache, AT(0), PAGE, 0));
+	ASSERT_NE(NULL, own_part(self->cache)->raced);
+	EXPECT_FALSE(CACHED(50, 1, 0));
+	EXPECT_FLUSH_TAKES(1);
+	usrcache_local_close(other);
+}
+
+static void *touch_once(void *cache)
+{
+	touch(cache, AT(0), PAGE, 0);
+	return NULL;
+}
+
+TEST_F(cache, ended_threads_are_merged_away_without_one)
+{
+	pthread_t thread;
+
+	TOUCH(10, 1, 0);
+	ASSERT_EQ(0, pthread_create(&thread, NULL, touch_once, self->cache) ?: pthread_join(thread, NULL));
+	EXPECT_EQ(2, self->cache->nr_threads);
+	EXPECT_FLUSH_TAKES(0);
+	EXPECT_EQ(1, self->cache->nr_threads);
 }
 
 /* The lock is ours meanwhile, so a hit that took it would never return. */

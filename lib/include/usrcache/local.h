@@ -193,8 +193,8 @@ static inline int usrcache_local_serves(struct usrcache_local_table *table, size
  *
  * 1. The count is a release. A thread that finds the registration idle has read the puts
  *    with an acquire, so it deregisters after our last use.
- * 2. Only a compiler barrier parts the count from the loads. A thread that closes a record
- *    runs membarrier() before it reads the counts: either it sees ours, or we see the
+ * 2. Only a compiler barrier parts the count from the loads. Another thread that closes a
+ *    record runs membarrier() before it reads the counts: either it sees ours, or we see the
  *    record closed.
  * 3. The limit is an acquire. The thread that handles an event closes the records of the
  *    dead first, and then raises the limit with a release.
