@@ -72,8 +72,8 @@ static inline bool try_entry(struct cache_thread *thread, struct entry *entry, u
  * must go on to usrcache_get_ex(), which searches, and drops any reference that was left.
  * A get with USRCACHE_GET_PRIVATE does neither.
  */
-static inline const struct usrcache_reg *usrc_try_hit(struct usrcache *cache, const void *addr,
-						      size_t len, unsigned int access)
+static __always_inline const struct usrcache_reg *usrc_try_hit(struct usrcache *cache, const void *addr,
+							       size_t len, unsigned int access)
 {
 	struct cache_thread *thread = own_part(cache);
 	size_t slot = index_home_slot(&cache->index, &thread->probe, (uintptr_t)addr);
