@@ -383,8 +383,22 @@ TEST_F(share, attachments_are_cached_within_a_bound)
 	EXPECT_EQ(0, MAPPED_BYTES());
 }
 
+/*
+ * Reclaim passes over a page that waits in another processor's batch for the LRU list, and an
+ * idle processor need never empty its batch.
+ */
+static void keep_to_one_processor(pid_t other)
+{
+	cpu_set_t set;
+
+	CPU_ZERO(&set);
+	CPU_SET(sched_getcpu(), &set);
+	must(!sched_setaffinity(0, sizeof(set), &set) && !sched_setaffinity(other, sizeof(set), &set));
+}
+
 TEST_F(share, reclaim_takes_pages_back_with_the_peers_writes)
 {
+	keep_to_one_processor(self->reader);
 	stop_numa_balancing();
 	memset(self->owned, 1, LEN);
 	must(!madvise(self->owned, LEN, MADV_FREE));
@@ -392,7 +406,6 @@ TEST_F(share, reclaim_takes_pages_back_with_the_peers_writes)
 	for (int byte = 2; byte < 5; byte++) {
 		EXPECT_EQ(0, PEER_STORES(self->owned, byte));
 		EXPECT_LT(0, MAPPED_BYTES());
-		/* A page that is on its way to another processor's list is passed over. */
 		EXPECT_TRUE(read_field("/proc/meminfo", "SwapFree:") <= 0 ||
 			    eventually(!madvise(self->owned, LEN, MADV_PAGEOUT) && !MAPPED_BYTES()));
 		EXPECT_EQ(byte, PEER_LOADS(self->owned));
