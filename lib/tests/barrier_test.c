@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: MIT
-/* An entry's end interrupts the other threads if one of them may be hitting it, and only then. */
+/*
+ * An entry's end interrupts the other threads if one of them may be hitting it, and only then.
+ * To the cache, an open handle is another thread.
+ */
 #include "barrier_calls.h"
 #include "gpu_fixture.h"
 #include "local_calls.h"
 /* After local_calls.h, which must be the first to include <usrcache/local.h>. */
 #include "cache/hit.h"
-
-/* To the cache, an open handle is another thread that may be in a hit. */
-#define OPEN(local) struct usrcache_local *local; ASSERT_EQ(0, usrcache_local_open(self->cache, &local))
 
 #define EXPECT_FLUSH_TAKES(count) do {			\
 	barriers = 0;					\

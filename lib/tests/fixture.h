@@ -17,6 +17,7 @@
 #define CACHED(first, pages, access) is_cached(self->cache, AT(first), (pages) * PAGE, access)
 #define GET(first, pages, reg) \
 	ASSERT_EQ(0, usrcache_get(self->cache, AT(first), (pages) * PAGE, 0, reg))
+#define OPEN(local) struct usrcache_local *local; ASSERT_EQ(0, usrcache_local_open(self->cache, &local))
 
 /* Starts again with self->attr as the test has changed it. */
 #define REMAKE() do {							\

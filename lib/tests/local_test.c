@@ -8,7 +8,6 @@
 /* After local_calls.h, which must be the first to include <usrcache/local.h>. */
 #include "cache/front.h"
 
-#define OPEN(local) struct usrcache_local *local; ASSERT_EQ(0, usrcache_local_open(self->cache, &local))
 #define LOCAL_TOUCH(first, pages, access) \
 	ASSERT_EQ(0, local_touch(local, AT(first), (pages) * PAGE, access))
 #define LOCAL_GET(first, pages, reg) \

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,6 +26,15 @@ int wait_for(pid_t pid)
 
 	must(pid > 0 && waitpid(pid, &status, __WALL) == pid);
 	return status;
+}
+
+void keep_to_this_processor(pid_t pid)
+{
+	cpu_set_t here;
+
+	CPU_ZERO(&here);
+	CPU_SET(sched_getcpu(), &here);
+	must(!sched_setaffinity(pid, sizeof(here), &here));
 }
 
 char *map_anon(void *at, size_t len)

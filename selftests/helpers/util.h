@@ -41,6 +41,8 @@ __attribute__((noreturn)) void must_failed(const char *what, const char *file, i
 	wait_for(pid_);				\
 })
 int wait_for(pid_t pid);
+/* Confines a process, or with 0 the calling thread, to the processor that the caller is on. */
+void keep_to_this_processor(pid_t pid);
 
 /* Private anonymous memory, at exactly @at unless that is NULL. */
 char *map_anon(void *at, size_t len);

@@ -205,11 +205,9 @@ static void *crowd_out(void *arg)
 FIXTURE_SETUP(elsewhere)
 {
 	pthread_t thread;
-	cpu_set_t here;
 
-	CPU_ZERO(&here);
-	CPU_SET(sched_getcpu(), &here);
-	must(!sched_setaffinity(0, sizeof(here), &here) && !sem_init(&self->start_crowding, 0, 0));
+	keep_to_this_processor(0);
+	must(!sem_init(&self->start_crowding, 0, 0));
 	must(!pthread_create(&thread, NULL, crowd_out, self));
 	self->fd = dev_open();
 	self->page = map_anon(NULL, PAGE);

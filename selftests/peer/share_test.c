@@ -383,22 +383,14 @@ TEST_F(share, attachments_are_cached_within_a_bound)
 	EXPECT_EQ(0, MAPPED_BYTES());
 }
 
-/*
- * Reclaim passes over a page that waits in another processor's batch for the LRU list, and an
- * idle processor need never empty its batch.
- */
-static void keep_to_one_processor(pid_t other)
-{
-	cpu_set_t set;
-
-	CPU_ZERO(&set);
-	CPU_SET(sched_getcpu(), &set);
-	must(!sched_setaffinity(0, sizeof(set), &set) && !sched_setaffinity(other, sizeof(set), &set));
-}
-
 TEST_F(share, reclaim_takes_pages_back_with_the_peers_writes)
 {
-	keep_to_one_processor(self->reader);
+	/*
+	 * Reclaim passes over a page that waits in another processor's batch for the LRU list, and an
+	 * idle processor need never empty its batch.
+	 */
+	keep_to_this_processor(0);
+	keep_to_this_processor(self->reader);
 	stop_numa_balancing();
 	memset(self->owned, 1, LEN);
 	must(!madvise(self->owned, LEN, MADV_FREE));
