@@ -264,7 +264,7 @@ void usrc_untrack(struct usrcache *cache, struct entry *entry);
 void usrc_retire(struct usrcache *cache, struct entry *entry);
 void usrc_invalidate_entry(struct usrcache *cache, struct entry *entry);
 void usrc_invalidate(struct usrcache *cache, struct kind *kind, uintptr_t start, uintptr_t end);
-void usrc_cache_watch_died(struct usrc_client *client, uint64_t cookie);
+void usrc_cache_watch_died(struct usrc_client *client, uint64_t cookie, enum usrcache_cause cause);
 void usrc_cache_all_died(struct usrc_client *client, bool for_good);
 void usrc_move_watch(struct usrcache *cache, struct entry *entry);
 /* For these two, a @kind of NULL means either. */

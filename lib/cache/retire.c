@@ -60,12 +60,13 @@ void usrc_invalidate(struct usrcache *cache, struct kind *kind, uintptr_t start,
 		usrc_invalidate_entry(cache, entry);
 }
 
-void usrc_cache_watch_died(struct usrc_client *client, uint64_t cookie)
+void usrc_cache_watch_died(struct usrc_client *client, uint64_t cookie, enum usrcache_cause cause)
 {
 	struct usrcache *cache = cache_of(client);
 	uint32_t id = usrc_cookie_index(cookie);
 	struct entry *entry;
 
+	(void)cause;
 	if (id < cache->first_id || id >= settings_of(cache)->next_id)
 		return;
 	entry = usrc_entry_at(cache, id);

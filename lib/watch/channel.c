@@ -6,6 +6,7 @@
 
 #define FIRST_CAPACITY 512
 #define READ_BATCH 16
+#define COOKIE_MASK ((1ULL << USRC_COOKIE_BITS) - 1)
 
 static void attach(struct usrc_channel *channel, struct usrc_mailbox *mailbox)
 {
@@ -108,13 +109,14 @@ static long read_deaths(struct usrc_mailbox *reader, usrc_death_fn died, void *a
 		if (n < 0)
 			return -EBADF;
 		for (int i = 0; i < n; i++) {
-			uint64_t cookie = deaths[i].cookie & ((1ULL << USRC_COOKIE_BITS) - 1);
+			uint64_t cookie = deaths[i].cookie & COOKIE_MASK;
+			uint64_t cause = deaths[i].cause;
 			uint32_t number = deaths[i].cookie >> USRC_COOKIE_BITS;
 
 			if (number == reader->number)
-				died(arg, cookie);
+				died(arg, cookie, cause);
 			else
-				post(reader->channel, number, cookie);
+				post(reader->channel, number, cause << USRC_COOKIE_BITS | cookie);
 		}
 		total += n;
 	} while (n == READ_BATCH);
@@ -134,7 +136,7 @@ long usrc_channel_collect(struct usrc_mailbox *mailbox, uint64_t changes, usrc_d
 		channel->changes_read = changes;
 
 	for (size_t i = 0; i < mailbox->count; i++)
-		died(arg, mailbox->cookies[i]);
+		died(arg, mailbox->cookies[i] & COOKIE_MASK, mailbox->cookies[i] >> USRC_COOKIE_BITS);
 	mailbox->count = 0;
 	if (mailbox->overflowed && ret >= 0)
 		ret = -ENOMEM;

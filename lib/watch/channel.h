@@ -32,13 +32,13 @@ struct usrc_mailbox {
 	uint32_t number;
 
 	struct list link;
-	uint64_t *cookies;
+	uint64_t *cookies;		/* each has its cause in place of the mailbox's number */
 	size_t count, capacity;
 	bool overflowed;		/* a death could not be stored */
 };
 
 /* Called with the channel's lock, so it must not use the channel. */
-typedef void (*usrc_death_fn)(void *arg, uint64_t cookie);
+typedef void (*usrc_death_fn)(void *arg, uint64_t cookie, enum usrcache_cause cause);
 
 #pragma GCC visibility push(hidden)
 

@@ -34,7 +34,7 @@ struct usrc_demand {
 
 struct usrc_client_ops {
 	/* These two are called with the client's lock held, by its own call. */
-	void (*watch_died)(struct usrc_client *client, uint64_t cookie);
+	void (*watch_died)(struct usrc_client *client, uint64_t cookie, enum usrcache_cause cause);
 	/* Deaths went unreported. With @for_good, no watch can be made or trusted again. */
 	void (*all_died)(struct usrc_client *client, bool for_good);
 

@@ -62,10 +62,11 @@ static void invalidate(struct usrc_set *set, struct usrc_set_entry *entry)
 	kill_entry(set, entry);
 }
 
-static void watch_died(struct usrc_client *client, uint64_t cookie)
+static void watch_died(struct usrc_client *client, uint64_t cookie, enum usrcache_cause cause)
 {
 	struct usrc_set_entry *entry = usrc_set_table_by_cookie(&set_of(client)->table, cookie);
 
+	(void)cause;
 	if (entry && entry->alive) {
 		entry->watch.id = 0;
 		invalidate(set_of(client), entry);

@@ -48,11 +48,11 @@ void usrc_watch_remove(struct usrc_client *client, struct usrc_watch *watch)
 	watch->id = 0;
 }
 
-static void report_death(void *arg, uint64_t cookie)
+static void report_death(void *arg, uint64_t cookie, enum usrcache_cause cause)
 {
 	struct usrc_client *client = arg;
 
-	client->ops->watch_died(client, cookie);
+	client->ops->watch_died(client, cookie, cause);
 }
 
 static void collect(struct usrc_client *client, struct usrc_mailbox *mailbox, uint64_t changes)
