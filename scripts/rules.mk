@@ -9,7 +9,7 @@ RUNPATH ?= $$ORIGIN
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 \
 	$(if $(WERROR),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
-INCLUDES := -D_GNU_SOURCE -Ilib/include -Ilib -Iuapi
+INCLUDES := -D_GNU_SOURCE -Ilib/include -Ilib -Iplugins -Iuapi
 # A target adds to its own flags through LOCAL_CFLAGS.
 COMPILE = $(CC) -std=gnu11 -pthread -fPIC -fno-semantic-interposition $(WARNINGS) \
 	$(SANITIZERS) $(INCLUDES) $(CPPFLAGS) $(CFLAGS) $(LOCAL_CFLAGS)

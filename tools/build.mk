@@ -8,8 +8,7 @@ TOOL_PACKAGES :=
 TOOL_PROGRAMS :=
 
 TOOL_SOURCES += $(patsubst %,tools/%.c,prefix run environment executable readiness runtimes hits gpu) \
-	plugins/preload/summary.c
-$(O)/obj/tools/%.o: LOCAL_CFLAGS += -Iplugins
+	plugins/report/summary.c plugins/report/file.c
 
 ifeq ($(PATH_MISSING),)
 TOOL_PROGRAMS += $(O)/libexec/usrcache/usrcache-path
@@ -22,7 +21,7 @@ endif
 ifneq ($(call have,jansson),)
 TOOL_PROGRAMS += $(O)/libexec/usrcache/usrcache-report
 $(eval $(call program,libexec/usrcache/usrcache-report,\
-	$(patsubst %,tools/%.c,report_program job options array text) plugins/preload/summary.c,,jansson,static))
+	$(patsubst %,tools/%.c,report_program job options array text) plugins/report/summary.c,,jansson,static))
 else
 $(eval $(call skip,the-report-command,jansson))
 endif

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "environment.h"
-#include "preload/summary.h"
+#include "report/summary.h"
 #include "runtimes.h"
 
 #define PRELOAD_SEPARATORS " :"

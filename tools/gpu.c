@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "gpu.h"
-#include "preload/summary.h"
+#include "report/summary.h"
 #include "tool.h"
 
 bool is_gpu_list(const char *text)

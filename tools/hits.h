@@ -5,7 +5,7 @@
 
 #include <sys/types.h>
 
-#include "preload/counters.h"
+#include "report/counters.h"
 
 /* What /proc shows for that memfd. */
 #define COUNTERS_LINK "/memfd:" USRC_COUNTERS_NAME " (deleted)"

@@ -12,7 +12,7 @@
 
 #include "array.h"
 #include "job.h"
-#include "preload/summary.h"
+#include "report/summary.h"
 #include "tool.h"
 
 /* The library writes 4 KiB at most. This leaves room for later releases, and for indenting. */

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "job.h"
-#include "preload/summary.h"
+#include "report/summary.h"
 #include "text.h"
 #include "tool.h"
 

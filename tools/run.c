@@ -12,7 +12,7 @@
 #include "executable.h"
 #include "gpu.h"
 #include "prefix.h"
-#include "preload/summary.h"
+#include "report/file.h"
 #include "readiness.h"
 #include "tool.h"
 #include "watch/settings.h"
@@ -226,7 +226,7 @@ static void report_no_calls(const struct launch *launch)
 	if (settings->stats && strcmp(settings->stats, "0") != 0)
 		usrc_summary_print(&summary);
 	if (settings->report)
-		usrc_summary_save(&summary, settings->report);
+		usrc_summary_save(&summary, settings->report, &(struct usrc_report_file) {});
 }
 
 static int out_of_memory(void)

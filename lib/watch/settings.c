@@ -108,6 +108,15 @@ static int read_variable(const char *name, const struct word *words, enum number
 	return usrc_fail(-EINVAL, "%s='%.64s' is not valid: use %s.", name, text, advice);
 }
 
+int usrc_settings_read_switch(const char *name, bool *on)
+{
+	size_t value = *on;
+	int err = read_variable(name, switches, NO_NUMBER, "1 or 0", &value);
+
+	*on = value;
+	return err;
+}
+
 /* In a container's own user namespace, the capability counts for nothing. */
 static bool may_exceed_memlock(void)
 {
@@ -139,8 +148,9 @@ int usrc_settings_complete(struct usrc_settings *settings, const char *name, siz
 			   size_t max_reg_len)
 {
 	size_t max_entries = SIZE_MAX, max_bytes = default_max_bytes(), device_bytes;
-	size_t monitor = USRCACHE_MONITOR_AUTO, summary = 0, log = USRC_LOG_OFF;
+	size_t monitor = USRCACHE_MONITOR_AUTO, log = USRC_LOG_OFF;
 	size_t max_device_bytes = DEFAULT_MAX_DEVICE_BYTES;
+	bool summary = false;
 	int err;
 
 	/* Leave half of the device's registrations to the program, and to other processes. */
@@ -157,7 +167,7 @@ int usrc_settings_complete(struct usrc_settings *settings, const char *name, siz
 			    "a whole number, or 'unlimited'", &max_entries) ?:
 	      read_variable("USRCACHE_MONITOR", monitors, NO_NUMBER,
 			    "auto, kernel or none (only the program can promise manual)", &monitor) ?:
-	      read_variable("USRCACHE_STATS", switches, NO_NUMBER, "1 or 0", &summary) ?:
+	      usrc_settings_read_switch("USRCACHE_STATS", &summary) ?:
 	      read_variable("USRCACHE_LOG", levels, NO_NUMBER, "off, info or debug", &log);
 	if (err)
 		return err;

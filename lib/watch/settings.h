@@ -28,4 +28,10 @@ struct usrc_settings {
 __hidden int usrc_settings_complete(struct usrc_settings *settings, const char *name,
 				    size_t max_regs, size_t max_reg_len);
 
+/*
+ * Reads a variable that is on or off, in any of the usual words, and leaves *@on alone if it
+ * is unset or blank. Returns 0, or -EINVAL with a message.
+ */
+__hidden int usrc_settings_read_switch(const char *name, bool *on);
+
 #endif

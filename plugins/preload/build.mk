@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-# libusrcache-preload.so. It has its own copy of the library, and needs libc alone.
+# libusrcache-preload.so: all of libusrcache-guard.so, and the cache of "usrcache run --cache".
 
 PRELOAD := $(O)/lib/libusrcache-preload.so
 
@@ -8,12 +8,10 @@ PRELOAD_OBJECTS := $(call objects,$(wildcard plugins/preload/*.c))
 
 $(PRELOAD_OBJECTS): LOCAL_CFLAGS += -fvisibility=hidden $(call cflags_of,libibverbs)
 
-$(PRELOAD): $(PRELOAD_OBJECTS) $(call objects,lib/verbs/adapter.c) $(call static,usrcache) \
-		plugins/preload/symbols.map
+$(PRELOAD): $(PRELOAD_OBJECTS) $(GUARD_OBJECTS) $(call objects,lib/verbs/adapter.c) \
+		$(call static,usrcache) plugins/preload/symbols.map
 	@mkdir -p $(@D)
-	$(LINK) -shared -Wl,-soname,$(@F),--version-script,$(filter %.map,$^) \
-		-Wl,--exclude-libs,ALL,-Bsymbolic-functions,-z,nodelete,-z,defs \
-		-o $@ $(filter-out %.map,$^) -ldl
+	$(LINK_PRELOADED) -Wl,--version-script,$(filter %.map,$^)
 
 lib: $(PRELOAD)
 

@@ -18,20 +18,8 @@
 struct usrc_domains *usrc_domains;
 __thread struct usrc_call *usrc_current_call;
 
-struct usrc_counters *usrc_counters(void)
-{
-	struct usrc_domains *domains = usrc_fork_singleton((void **)&usrc_domains, sizeof(*domains));
-
-	if (!domains)
-		return NULL;
-	if (!load_acquire(&domains->counters)) {
-		pthread_mutex_lock(&domains->lock);
-		if (!domains->counters)
-			store_release(&domains->counters, usrc_counters_create());
-		pthread_mutex_unlock(&domains->lock);
-	}
-	return load_acquire(&domains->counters);
-}
+/* This library serves registrations, besides guarding. */
+bool usrc_report_has_cache = true;
 
 static uint64_t now_ns(void)
 {
@@ -162,15 +150,6 @@ static void make_cache(struct usrc_domain *domain, struct ibv_pd *pd, struct usr
 	domain->is_mlx5 = is_mlx5(&device);
 }
 
-void usrc_count_device(uint64_t *device, const struct usrcache_stats *stats)
-{
-	usrc_count(&device[USRC_DEVICE_HITS], stats->device_hits);
-	usrc_count(&device[USRC_DEVICE_MISSES], stats->device_misses);
-	usrc_count(&device[USRC_DEVICE_REGISTRATIONS], stats->device_registrations);
-	usrc_count(&device[USRC_DEVICE_INVALIDATIONS], stats->device_invalidations);
-	usrc_count(&device[USRC_DEVICE_EVICTIONS], stats->device_evictions);
-}
-
 /* Needs the lock. Returns false if the program still holds a region from the cache. */
 static bool destroy_cache(struct usrc_domain *domain, unsigned int flags)
 {
@@ -207,14 +186,17 @@ static struct usrc_domain *domain_add(struct ibv_pd *pd, struct usrc_gpus *gpus)
 
 struct usrc_domain *usrc_domain_get(struct ibv_pd *pd)
 {
+	struct usrc_counters *counters = usrc_counters();
 	struct usrc_domain *domain;
 	struct usrc_gpus gpus;
 
-	if (!usrc_counters())
+	if (!counters || !usrc_fork_singleton((void **)&usrc_domains, sizeof(*usrc_domains)))
 		return NULL;
 	usrc_gpus_load(&gpus);
-	WRITE_ONCE(usrc_domains->counters->gpu_providers, gpus.count);
+	WRITE_ONCE(counters->gpu_providers, gpus.count);
 	pthread_mutex_lock(&usrc_domains->lock);
+	if (!usrc_domains->counters)
+		usrc_domains->counters = counters;
 	domain = usrc_domain_find(pd) ?: domain_add(pd, &gpus);
 	pthread_mutex_unlock(&usrc_domains->lock);
 	return domain;

@@ -6,8 +6,8 @@
 #include <pthread.h>
 
 #include "core/thread.h"
-#include "counters.h"
 #include "real.h"
+#include "report/process.h"
 
 #define USRC_DOMAIN_BITS 10
 #define USRC_MAX_DOMAINS (1 << USRC_DOMAIN_BITS)
@@ -27,7 +27,7 @@ struct proxy;
 /* A forked child finds this zero, and so makes caches and counters of its own. */
 struct usrc_domains {
 	struct usrc_domain slots[USRC_MAX_DOMAINS];	/* open addressing; read with no lock */
-	struct usrc_counters *counters;			/* atomic; set before any slot */
+	struct usrc_counters *counters;			/* usrc_counters(); set before any slot */
 	pthread_mutex_t lock;				/* to change either */
 
 	/* By thread number, but for 0: a free proxy, or NULL. */
@@ -47,7 +47,7 @@ struct usrc_call {
 	int not_cached;		/* as for the driver's callback of that name */
 };
 
-/* NULL until the first call of usrc_counters(). */
+/* NULL until the first call of usrc_domain_get(). */
 extern struct usrc_domains *usrc_domains;
 
 extern __thread struct usrc_call *usrc_current_call __attribute__((__tls_model__("initial-exec")));
@@ -74,12 +74,8 @@ static inline struct usrc_domain *usrc_domain_find(const struct ibv_pd *pd)
 	return NULL;
 }
 
-/* These two make what they return if need be, and return NULL if they cannot. */
-struct usrc_counters *usrc_counters(void);
+/* Makes the domain if need be. Returns NULL if it cannot. */
 struct usrc_domain *usrc_domain_get(struct ibv_pd *pd);
-
-/* Adds a cache's figures to an array that is indexed by enum usrc_device_count. */
-void usrc_count_device(uint64_t *device, const struct usrcache_stats *stats);
 
 /* Asks the device, and counts that. It leaves errno as libibverbs does. */
 struct ibv_mr *usrc_register(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,

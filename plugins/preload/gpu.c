@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "gpu.h"
-#include "summary.h"
+#include "report/summary.h"
 
 static char names[128];
 static char library_path[PATH_MAX + sizeof(USRC_GPU_LIBRARY)];	/* empty unless it is wanted */

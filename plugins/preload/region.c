@@ -13,7 +13,7 @@
 
 #include "cache/hit.h"
 #include "domain.h"
-#include "summary.h"
+#include "report/summary.h"
 
 #define REMOTE_RIGHTS (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
 #define NEEDS_LOCAL_WRITE (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
@@ -49,16 +49,18 @@ struct proxy {
 #define MAGIC_OFFSET offsetofend(struct ibv_mr, rkey)
 _Static_assert(MAGIC_OFFSET + sizeof(uint32_t) == sizeof(struct ibv_mr), "there is such padding");
 
-static enum { REMOTE_EXACT, REMOTE_PAGES, REMOTE_NONE } remote_mode;
+static enum { REMOTE_NONE, REMOTE_EXACT, REMOTE_PAGES } remote_mode;
 static struct usrcache_freelist *proxies;
 
-/* A value that we do not know gets the mode that risks least. */
+/* No remote key outlives its ibv_dereg_mr() unless the user has asked for that. */
 static __attribute__((__constructor__)) void read_remote_mode(void)
 {
 	const char *mode = secure_getenv(USRC_REMOTE_VARIABLE);
 
-	if (mode && *mode && strcmp(mode, "exact") != 0)
-		remote_mode = !strcmp(mode, "pages") ? REMOTE_PAGES : REMOTE_NONE;
+	if (mode && !strcmp(mode, "exact"))
+		remote_mode = REMOTE_EXACT;
+	else if (mode && !strcmp(mode, "pages"))
+		remote_mode = REMOTE_PAGES;
 }
 
 static inline void set_magic(struct proxy *proxy, uint32_t magic)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include <fcntl.h>
+#include <string.h>
 #include <sys/resource.h>
 
 #include "core/pages.h"
@@ -33,7 +34,16 @@ static struct usrc_counters *map_memfd(void)
 	return map;
 }
 
-struct usrc_counters *usrc_counters_create(void)
+void usrc_count_device(uint64_t *device, const struct usrcache_stats *stats)
+{
+	usrc_count(&device[USRC_DEVICE_HITS], stats->device_hits);
+	usrc_count(&device[USRC_DEVICE_MISSES], stats->device_misses);
+	usrc_count(&device[USRC_DEVICE_REGISTRATIONS], stats->device_registrations);
+	usrc_count(&device[USRC_DEVICE_INVALIDATIONS], stats->device_invalidations);
+	usrc_count(&device[USRC_DEVICE_EVICTIONS], stats->device_evictions);
+}
+
+struct usrc_counters *usrc_counters_create(const char job[USRC_JOB_SIZE])
 {
 	/* Without the memfd, the report at exit still has them. */
 	struct usrc_counters *counters = map_memfd() ?:
@@ -41,6 +51,7 @@ struct usrc_counters *usrc_counters_create(void)
 
 	if (counters) {
 		counters->pid = getpid();
+		memcpy(counters->job, job, USRC_JOB_SIZE);
 		store_release(&counters->magic, USRC_COUNTERS_MAGIC);
 	}
 	return counters;

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What the preload library counts. The counts live in a memfd that the process keeps
+ * What a process under "usrcache run" counts. The counts live in a memfd that it keeps
  * open, so that "usrcache ps" can read them through /proc/PID/fd while it runs. A
  * command may meet a library of another release: this layout only grows, into @reserved.
  */
-#ifndef USRC_PRELOAD_COUNTERS_H
-#define USRC_PRELOAD_COUNTERS_H
+#ifndef USRC_REPORT_COUNTERS_H
+#define USRC_REPORT_COUNTERS_H
+
+#include <usrcache/cache.h>
 
 #include "core/util.h"
 
@@ -37,6 +39,22 @@ enum usrc_device_count {
 	USRC_NR_DEVICE_COUNTS,
 };
 
+/* The verdict. A job's is the highest of its processes'. */
+enum usrc_protection {
+	USRC_NO_CACHE_FOUND,
+	USRC_PROTECTED,		/* every runtime's cache that was found is guarded */
+	USRC_UNPROTECTED,
+};
+
+/* What the process has made with our libxpmem. */
+enum usrc_xpmem_count {
+	USRC_XPMEM_SEGMENTS,
+	USRC_XPMEM_ATTACHMENTS,
+	USRC_NR_XPMEM_COUNTS,
+};
+
+#define USRC_JOB_SIZE 64
+
 struct usrc_counters {
 	uint64_t magic;
 	uint64_t pid;			/* in its own namespace; a child inherits the descriptor */
@@ -52,7 +70,12 @@ struct usrc_counters {
 	uint64_t uncached[23];		/* by enum usrc_reason */
 	uint64_t gpu_providers;		/* how many of those that were asked for could be loaded */
 	uint64_t device[USRC_NR_DEVICE_COUNTS];	/* of caches that have been destroyed */
-	uint64_t reserved[26];
+	uint64_t protection;		/* an enum usrc_protection */
+	uint64_t stale_hits_prevented;
+	uint64_t xpmem[USRC_NR_XPMEM_COUNTS];
+	uint64_t runtime_calls;		/* made by a runtime that has no guarded cache */
+	char job[USRC_JOB_SIZE];	/* constant: the scheduler's id, or empty */
+	uint64_t reserved[13];
 
 	/* By thread number, so that threads share no line. Number 0 adds atomically. */
 	struct {
@@ -76,7 +99,10 @@ static inline void usrc_count(uint64_t *counter, uint64_t delta)
 	__atomic_fetch_add(counter, delta, __ATOMIC_RELAXED);
 }
 
+/* Adds a cache's figures to an array that is indexed by enum usrc_device_count. */
+void usrc_count_device(uint64_t *device, const struct usrcache_stats *stats);
+
 /* Makes this process's counters. Returns NULL if there is no memory. */
-struct usrc_counters *usrc_counters_create(void);
+struct usrc_counters *usrc_counters_create(const char job[USRC_JOB_SIZE]);
 
 #endif

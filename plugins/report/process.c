@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: MIT
-/* The report that "usrcache run" asks for. As all that we do at exit, it takes no lock. */
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
@@ -7,69 +6,214 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "domain.h"
-#include "summary.h"
+#include "file.h"
+#include "process.h"
 #include "watch/client.h"
+#include "watch/fork.h"
 
-static struct usrc_summary summary;
+/* A forked child finds this zero. */
+struct findings {
+	/* Guards the rest. exit() goes without it, since a signal handler may be the caller. */
+	pthread_mutex_t lock;
+	struct usrc_counters *counters;		/* read atomically */
+	struct usrc_found_cache caches[USRC_NR_RUNTIMES];
+	struct usrc_stale_hit stale_hits[USRC_STALE_HITS_KEPT];
+	struct usrc_report_file file;
+	bool finished;
+};
+
+__attribute__((__weak__)) bool usrc_report_has_cache;
+
+static struct findings *findings;
+
+/* Constant once the environment has been read. */
+static pthread_once_t environment_once = PTHREAD_ONCE_INIT;
+static struct usrc_summary identity;
 static char report_dir[PATH_MAX];
-static bool wants_line;
+static bool wants_line, is_required;
 static pid_t first_pid;
 
-/* Now, because the program may change or overwrite its environment. */
-static __attribute__((__constructor__)) void read_environment(void)
+/* The launcher has refused any value that is not valid. Here such a value means off. */
+static void read_environment(void)
 {
-	const char *stats = secure_getenv(USRC_STATS_VARIABLE);
-	const char *dir = secure_getenv(USRC_REPORT_VARIABLE);
-
-	wants_line = stats && *stats && strcmp(stats, "0") != 0;
-	if (dir)
-		snprintf(report_dir, sizeof(report_dir), "%s", dir);
-	if (wants_line || *report_dir) {
-		usrc_summary_init(&summary, program_invocation_name);
-		first_pid = getpid();
-	}
+	usrc_settings_read_switch(USRC_STATS_VARIABLE, &wants_line);
+	usrc_settings_read_switch(USRC_REQUIRE_VARIABLE, &is_required);
+	snprintf(report_dir, sizeof(report_dir), "%s", secure_getenv(USRC_REPORT_VARIABLE) ?: "");
+	usrc_summary_init(&identity, program_invocation_name);
+	identity.has_cache = usrc_report_has_cache;
+	first_pid = getpid();
 }
+
+/* Another library's constructor may bring us here before our own has run. */
+static bool lock_findings(void)
+{
+	pthread_once(&environment_once, read_environment);
+	if (!usrc_fork_singleton((void **)&findings, sizeof(*findings)))
+		return false;
+	pthread_mutex_lock(&findings->lock);
+	return true;
+}
+
+static void add_counters(struct usrc_summary *summary, const struct usrc_counters *counters)
+{
+	summary->protection = READ_ONCE(counters->protection);
+	summary->stale_hits_prevented = READ_ONCE(counters->stale_hits_prevented);
+	for (int i = 0; i < USRC_NR_XPMEM_COUNTS; i++)
+		summary->xpmem[i] = READ_ONCE(counters->xpmem[i]);
+	if (!summary->has_cache)
+		return;
+
+	summary->hits = usrc_counters_hits(counters);
+	summary->misses = READ_ONCE(counters->misses);
+	summary->registrations = READ_ONCE(counters->registrations);
+	/* A runtime would have saved those itself, had its own cache been on. */
+	summary->registrations_saved = summary->hits -
+				       min_size(summary->hits, READ_ONCE(counters->runtime_calls));
+	summary->invalidations = READ_ONCE(counters->invalidations);
+	summary->evictions = READ_ONCE(counters->evictions);
+	summary->registering_ns = READ_ONCE(counters->registering_ns);
+	summary->peak_pinned_bytes = READ_ONCE(counters->peak_pinned_bytes);
+	for (int i = 0; i < USRC_NR_REASONS; i++)
+		summary->uncached[i] = READ_ONCE(counters->uncached[i]);
+	summary->gpu_providers = READ_ONCE(counters->gpu_providers);
+	for (int i = 0; i < USRC_NR_DEVICE_COUNTS; i++)
+		summary->device[i] = READ_ONCE(counters->device[i]);
+}
+
+static void summarize(struct usrc_summary *summary)
+{
+	const struct usrc_counters *counters = findings ? load_acquire(&findings->counters) : NULL;
+
+	*summary = identity;
+	if (!counters)
+		return;
+	add_counters(summary, counters);
+	memcpy(summary->caches, findings->caches, sizeof(summary->caches));
+	memcpy(summary->stale_hits, findings->stale_hits, sizeof(summary->stale_hits));
+}
+
+/* Needs the lock. A runtime's destructor may have something to add after ours has run. */
+static void update_file(void)
+{
+	struct usrc_summary summary;
+
+	if (!*report_dir)
+		return;
+	summarize(&summary);
+	summary.unfinished = !READ_ONCE(findings->finished);
+	usrc_summary_save(&summary, report_dir, &findings->file);
+}
+
+struct usrc_counters *usrc_counters(void)
+{
+	struct findings *known = load_acquire(&findings);
+	struct usrc_counters *counters = known ? load_acquire(&known->counters) : NULL;
+
+	if (likely(counters) || !lock_findings())
+		return counters;
+	counters = findings->counters ?: usrc_counters_create(identity.job);
+	store_release(&findings->counters, counters);
+	pthread_mutex_unlock(&findings->lock);
+	return counters;
+}
+
+/* Needs the lock, and keeps it, so that only one thread prints. */
+static __attribute__((__noreturn__)) void refuse_to_go_on(enum usrc_runtime runtime)
+{
+	struct usrc_summary summary;
+	struct usrc_text line;
+
+	summarize(&summary);
+	usrc_summary_refusal(&line, &summary, runtime);
+	usrc_print_line(&line);
+	/* Not exit(): we are inside the runtime or the dynamic linker, whose locks are held. */
+	_exit(USRC_EXIT_CANNOT_SET_UP);
+}
+
+void usrc_report_cache(enum usrc_runtime runtime, const char *version, const char *why_not)
+{
+	struct usrc_counters *counters = usrc_counters();
+	struct usrc_found_cache *cache;
+
+	if (!counters || !lock_findings())
+		return;
+	cache = &findings->caches[runtime];
+	if (!cache->found || (why_not && !cache->why_not)) {
+		if (version)
+			snprintf(cache->version, sizeof(cache->version), "%s", version);
+		cache->why_not = why_not;
+		cache->found = true;
+		WRITE_ONCE(counters->protection,
+			   max_size(counters->protection, why_not ? USRC_UNPROTECTED : USRC_PROTECTED));
+		if (why_not && is_required)
+			WRITE_ONCE(findings->finished, true);
+		update_file();
+		if (why_not && is_required)
+			refuse_to_go_on(runtime);
+	}
+	pthread_mutex_unlock(&findings->lock);
+}
+
+void usrc_report_stale_hit(const struct usrc_stale_hit *hit)
+{
+	struct usrc_counters *counters = usrc_counters();
+
+	if (!counters || !lock_findings())
+		return;
+	if (counters->stale_hits_prevented < USRC_STALE_HITS_KEPT)
+		findings->stale_hits[counters->stale_hits_prevented] = *hit;
+	usrc_count(&counters->stale_hits_prevented, 1);
+	update_file();
+	pthread_mutex_unlock(&findings->lock);
+}
+
+/* Only the first of each kind goes to the file at once: a job may attach for each message. */
+__attribute__((__visibility__("default"))) void usrcache_run_count_xpmem(enum usrc_xpmem_count what)
+{
+	struct usrc_counters *counters = usrc_counters();
+
+	if (!counters || __atomic_fetch_add(&counters->xpmem[what], 1, __ATOMIC_RELAXED) ||
+	    !lock_findings())
+		return;
+	update_file();
+	pthread_mutex_unlock(&findings->lock);
+}
+
+/* Now, because the program may change or overwrite its environment. */
+static __attribute__((__constructor__)) void start_report(void)
+{
+	pthread_once(&environment_once, read_environment);
+	if (!*report_dir || !lock_findings())
+		return;
+	update_file();
+	pthread_mutex_unlock(&findings->lock);
+}
+
+static struct usrc_summary last_summary;
 
 static void add_cache(struct usrc_client *client)
 {
 	struct usrcache_stats stats;
 
 	client->ops->peek_stats(client, &stats);
-	summary.invalidations += stats.invalidations;
-	summary.evictions += stats.evictions;
-	usrc_count_device(summary.device, &stats);
+	last_summary.invalidations += stats.invalidations;
+	last_summary.evictions += stats.evictions;
+	usrc_count_device(last_summary.device, &stats);
 }
 
-static void add_up(const struct usrc_counters *counters)
+static __attribute__((__destructor__)) void finish_report(void)
 {
-	summary.hits = usrc_counters_hits(counters);
-	summary.misses = READ_ONCE(counters->misses);
-	summary.registrations = READ_ONCE(counters->registrations);
-	summary.invalidations = READ_ONCE(counters->invalidations);
-	summary.evictions = READ_ONCE(counters->evictions);
-	summary.registering_ns = READ_ONCE(counters->registering_ns);
-	summary.peak_pinned_bytes = READ_ONCE(counters->peak_pinned_bytes);
-	for (int i = 0; i < USRC_NR_REASONS; i++)
-		summary.uncached[i] = READ_ONCE(counters->uncached[i]);
-	summary.gpu_providers = READ_ONCE(counters->gpu_providers);
-	for (int i = 0; i < USRC_NR_DEVICE_COUNTS; i++)
-		summary.device[i] = READ_ONCE(counters->device[i]);
-	usrc_clients_walk_unlocked(add_cache);
-}
-
-static __attribute__((__destructor__)) void report_at_exit(void)
-{
-	const struct usrc_domains *domains = load_acquire(&usrc_domains);
-	const struct usrc_counters *counters = domains ? load_acquire(&domains->counters) : NULL;
-
-	/* A forked helper that registered nothing is not worth a report. */
-	if (!first_pid || (!counters && getpid() != first_pid))
+	if (!wants_line && !*report_dir)
 		return;
-	if (counters)
-		add_up(counters);
+	summarize(&last_summary);
+	/* A forked helper that did nothing with usrcache is not worth a report. */
+	if (usrc_summary_is_blank(&last_summary) && getpid() != first_pid)
+		return;
+	usrc_clients_walk_unlocked(add_cache);
 	if (wants_line)
-		usrc_summary_print(&summary);
-	if (*report_dir)
-		usrc_summary_save(&summary, report_dir);
+		usrc_summary_print(&last_summary);
+	if (*report_dir && findings) {
+		WRITE_ONCE(findings->finished, true);
+		usrc_summary_save(&last_summary, report_dir, &findings->file);
+	}
 }

@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: MIT
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <linux/usrcache.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,9 +9,6 @@
 #include <unistd.h>
 
 #include "summary.h"
-
-/* Containers, and a folder that is used again, repeat a host's pids. */
-#define MAX_NAME_TRIES 10000
 
 const struct usrc_reason_text usrc_reasons[USRC_NR_REASONS] = {
 	[USRC_NO_MODULE] = {
@@ -27,13 +23,13 @@ const struct usrc_reason_text usrc_reasons[USRC_NR_REASONS] = {
 	},
 	[USRC_REMOTE_RIGHTS] = {
 		"remote_rights",
-		"it had remote rights, and --remote=none was given",
+		"it had remote rights, and no key may outlive ibv_dereg_mr unless --remote allows it",
 		"use --remote=exact if the peers are trusted",
 	},
 	[USRC_UNWATCHABLE] = {
 		"unwatchable",
 		"it was GPU or other device memory, or a disk file mapped for writing",
-		"send from ordinary memory, or leave the runtime's own cache on, or for CUDA memory try --gpu=cuda",
+		"send from ordinary memory, or for CUDA memory try --gpu=cuda",
 	},
 	[USRC_OVER_LIMIT] = {
 		"over_limit",
@@ -62,13 +58,14 @@ const struct usrc_reason_text usrc_reasons[USRC_NR_REASONS] = {
 	},
 };
 
-/* Text that is being put together. What does not fit is left out. */
-struct buffer {
-	char text[4096];
-	size_t len;
+const char *const usrc_runtime_names[USRC_NR_RUNTIMES] = {
+	[USRC_UCX] = "UCX",
+	[USRC_LIBFABRIC] = "libfabric",
+	[USRC_OPEN_MPI] = "Open MPI",
 };
 
-static __printf(2, 3) void append(struct buffer *buffer, const char *format, ...)
+/* What does not fit is left out. */
+static __printf(2, 3) void append(struct usrc_text *buffer, const char *format, ...)
 {
 	size_t room = sizeof(buffer->text) - buffer->len;
 	va_list args;
@@ -81,7 +78,7 @@ static __printf(2, 3) void append(struct buffer *buffer, const char *format, ...
 }
 
 /* Doubles a backslash, and shows any byte but printable ASCII as \xNN. */
-static void append_name(struct buffer *buffer, const char *name, bool in_json)
+static void append_name(struct usrc_text *buffer, const char *name, bool in_json)
 {
 	const char *backslash = in_json ? "\\\\" : "\\";
 
@@ -117,35 +114,107 @@ static long rank_from_environment(void)
 	return -1;
 }
 
+static const char *job_from_environment(void)
+{
+	static const char *const names[] = {
+		"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID", "COBALT_JOBID"
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		const char *id = getenv(names[i]);
+
+		if (id && *id)
+			return id;
+	}
+	/* Grid Engine's name for it is one that other programs use too. */
+	return getenv("SGE_ROOT") ? getenv("JOB_ID") : NULL;
+}
+
 void usrc_summary_init(struct usrc_summary *summary, const char *program)
 {
 	const char *slash = strrchr(program, '/'), *gpu = secure_getenv(USRC_GPU_VARIABLE);
 
 	*summary = (struct usrc_summary) { .rank = rank_from_environment(), .wants_gpu = gpu && *gpu };
 	snprintf(summary->program, sizeof(summary->program), "%s", slash ? slash + 1 : program);
+	snprintf(summary->job, sizeof(summary->job), "%s", job_from_environment() ?: "");
 	gethostname(summary->host, sizeof(summary->host) - 1);
 }
 
-static void begin_line(struct buffer *line, const struct usrc_summary *summary)
+static bool was_served(const struct usrc_summary *summary)
+{
+	return summary->hits || summary->misses;
+}
+
+static bool used_xpmem(const struct usrc_summary *summary)
+{
+	return summary->xpmem[USRC_XPMEM_SEGMENTS] || summary->xpmem[USRC_XPMEM_ATTACHMENTS];
+}
+
+bool usrc_summary_is_blank(const struct usrc_summary *summary)
+{
+	return !was_served(summary) && !summary->protection && !used_xpmem(summary);
+}
+
+/* Returns NULL if the counts speak for themselves. */
+static const char *note_of(const struct usrc_summary *summary)
+{
+	if (summary->unfinished)
+		return USRC_UNFINISHED;
+	if (!usrc_summary_is_blank(summary))
+		return NULL;
+	return summary->has_cache ? USRC_NO_CALLS : USRC_NOTHING_TO_GUARD;
+}
+
+static const char *cause_name(unsigned int cause)
+{
+	return cause == USRCACHE_CAUSE_UNMAPPED ? "unmapped" : "replaced";
+}
+
+static void begin_line(struct usrc_text *line, const struct usrc_summary *summary)
 {
 	line->len = 0;
 	append(line, "usrcache[%d] ", getpid());
 	append_name(line, summary->program, false);
 	if (summary->rank >= 0)
 		append(line, " rank %ld", summary->rank);
-	append(line, ": ");
+	append(line, ":");
 }
 
-/* It makes one write, so that ranks which share a terminal do not mix their lines. */
-static void end_line(struct buffer *line)
+static void end_line(struct usrc_text *line)
 {
 	line->text[line->len++] = '\n';
-	if (write(STDERR_FILENO, line->text, line->len) < 0)
-		return;
+}
+
+static void append_cache_name(struct usrc_text *line, const struct usrc_summary *summary, int runtime)
+{
+	append(line, "the cache of %s%s", usrc_runtime_names[runtime],
+	       *summary->caches[runtime].version ? " " : "");
+	append_name(line, summary->caches[runtime].version, false);
+}
+
+void usrc_summary_refusal(struct usrc_text *line, const struct usrc_summary *summary,
+			  enum usrc_runtime runtime)
+{
+	begin_line(line, summary);
+	append(line, " --require was given, and ");
+	append_cache_name(line, summary, runtime);
+	append(line, " cannot be guarded: %s", summary->caches[runtime].why_not);
+	end_line(line);
+}
+
+void usrc_summary_complaint(struct usrc_text *line, const struct usrc_summary *summary,
+			    const char *dir, int err)
+{
+	begin_line(line, summary);
+	append(line, " cannot write its report in ");
+	append_name(line, dir, false);
+	append(line, " (errno %d): check that the folder exists on this node and has room, and 'ulimit -f'",
+	       err);
+	end_line(line);
 }
 
 /* @before and @between surround each name: this serves for the line, and for JSON. */
-static void append_counts(struct buffer *buffer, const struct usrc_summary *summary,
+static void append_counts(struct usrc_text *buffer, const struct usrc_summary *summary,
 			  const char *before, const char *between)
 {
 	const struct {
@@ -155,7 +224,7 @@ static void append_counts(struct buffer *buffer, const struct usrc_summary *summ
 		{ "hits", summary->hits },
 		{ "misses", summary->misses },
 		{ "registrations", summary->registrations },
-		{ "registrations_saved", summary->hits },
+		{ "registrations_saved", summary->registrations_saved },
 		{ "invalidations", summary->invalidations },
 		{ "evictions", summary->evictions },
 		{ "registering_ns", summary->registering_ns },
@@ -173,42 +242,103 @@ static void append_counts(struct buffer *buffer, const struct usrc_summary *summ
 		append(buffer, "%s%s%s%" PRIu64, before, counts[i].name, between, counts[i].value);
 }
 
-void usrc_summary_print(const struct usrc_summary *summary)
+static void append_verdict(struct usrc_text *line, const struct usrc_summary *summary)
 {
-	struct buffer line;
+	const struct usrc_stale_hit *first = summary->stale_hits;
 
-	begin_line(&line, summary);
-	if (!summary->hits && !summary->misses) {
-		append(&line, "%s", USRC_NO_CALLS);
-	} else {
-		line.len--;
-		append_counts(&line, summary, " ", "=");
+	append(line, " protected=%s stale_hits_prevented=%" PRIu64,
+	       summary->protection == USRC_PROTECTED ? "yes" : "no", summary->stale_hits_prevented);
+	for (int i = 0; i < USRC_NR_RUNTIMES; i++) {
+		const struct usrc_found_cache *cache = &summary->caches[i];
+
+		if (!cache->found)
+			continue;
+		append(line, "; ");
+		append_cache_name(line, summary, i);
+		append(line, " was %s%s", cache->why_not ? "not guarded: " : "guarded", cache->why_not ?: "");
 	}
-	for (int i = 0; i < USRC_NR_REASONS; i++)
-		if (summary->uncached[i])
-			append(&line, "; uncached %s=%" PRIu64 " (%s: %s)", usrc_reasons[i].key,
-			       summary->uncached[i], usrc_reasons[i].why, usrc_reasons[i].remedy);
-	end_line(&line);
+	if (first->length)
+		append(line, "; the first stale hit was on %zu bytes at %#" PRIxPTR ", after pages were %s",
+		       first->length, first->address, cause_name(first->cause));
 }
 
-static void make_json(struct buffer *json, const struct usrc_summary *summary)
+void usrc_summary_line(struct usrc_text *line, const struct usrc_summary *summary)
 {
-	bool served = summary->hits || summary->misses;
+	begin_line(line, summary);
+	if (note_of(summary))
+		append(line, " %s", note_of(summary));
+	if (was_served(summary))
+		append_counts(line, summary, " ", "=");
+	if (used_xpmem(summary))
+		append(line, " xpmem_segments=%" PRIu64 " xpmem_attachments=%" PRIu64,
+		       summary->xpmem[USRC_XPMEM_SEGMENTS], summary->xpmem[USRC_XPMEM_ATTACHMENTS]);
+	if (summary->protection)
+		append_verdict(line, summary);
+	for (int i = 0; i < USRC_NR_REASONS; i++)
+		if (summary->uncached[i])
+			append(line, "; uncached %s=%" PRIu64 " (%s: %s)", usrc_reasons[i].key,
+			       summary->uncached[i], usrc_reasons[i].why, usrc_reasons[i].remedy);
+	end_line(line);
+}
+
+/* Appends a key that is not its object's first. A @value of NULL is JSON's null. */
+static void append_string(struct usrc_text *json, const char *key, const char *value)
+{
+	append(json, ", \"%s\": %s", key, value ? "\"" : "null");
+	if (value) {
+		append_name(json, value, true);
+		append(json, "\"");
+	}
+}
+
+static void append_rank(struct usrc_text *json, const struct usrc_summary *summary)
+{
+	if (summary->rank >= 0)
+		append(json, ", \"rank\": %ld", summary->rank);
+	else
+		append_string(json, "rank", NULL);
+}
+
+static void append_caches(struct usrc_text *json, const struct usrc_summary *summary)
+{
 	const char *separator = "";
 
-	json->len = 0;
-	append(json, "{\"usrcache_report\": 1, \"host\": \"");
-	append_name(json, summary->host, true);
-	append(json, "\", \"program\": \"");
-	append_name(json, summary->program, true);
-	append(json, "\", \"pid\": %d, \"rank\": ", getpid());
-	if (summary->rank >= 0)
-		append(json, "%ld", summary->rank);
-	else
-		append(json, "null");
-	append(json, ", \"served\": %s, \"note\": %s", served ? "true" : "false",
-	       served ? "null" : "\"" USRC_NO_CALLS "\"");
-	append_counts(json, summary, ", \"", "\": ");
+	append(json, ", \"caches\": [");
+	for (int i = 0; i < USRC_NR_RUNTIMES; i++) {
+		const struct usrc_found_cache *cache = &summary->caches[i];
+
+		if (!cache->found)
+			continue;
+		append(json, "%s{\"runtime\": \"%s\"", separator, usrc_runtime_names[i]);
+		append_string(json, "version", *cache->version ? cache->version : NULL);
+		append(json, ", \"guarded\": %s", cache->why_not ? "false" : "true");
+		append_string(json, "why", cache->why_not);
+		append(json, "}");
+		separator = ", ";
+	}
+	append(json, "]");
+}
+
+static void append_stale_hits(struct usrc_text *json, const struct usrc_summary *summary)
+{
+	append(json, ", \"stale_hits_prevented\": %" PRIu64 ", \"stale_hits\": [",
+	       summary->stale_hits_prevented);
+	for (int i = 0; i < USRC_STALE_HITS_KEPT && summary->stale_hits[i].length; i++) {
+		const struct usrc_stale_hit *hit = &summary->stale_hits[i];
+
+		append(json, "%s{\"address\": \"%#" PRIxPTR "\", \"length\": %zu", i ? ", " : "",
+		       hit->address, hit->length);
+		append_rank(json, summary);
+		append_string(json, "cause", cause_name(hit->cause));
+		append_string(json, "runtime", usrc_runtime_names[hit->runtime]);
+		append(json, "}");
+	}
+	append(json, "]");
+}
+
+static void append_uncached(struct usrc_text *json, const struct usrc_summary *summary)
+{
+	const char *separator = "";
 
 	append(json, ", \"uncached\": {");
 	for (int i = 0; i < USRC_NR_REASONS; i++) {
@@ -219,49 +349,34 @@ static void make_json(struct buffer *json, const struct usrc_summary *summary)
 		       usrc_reasons[i].remedy);
 		separator = ", ";
 	}
-	append(json, "}}\n");
+	append(json, "}");
 }
 
-/* Returns a descriptor of a file that did not exist, or -1. */
-static int create_file(const struct usrc_summary *summary, const char *dir)
+void usrc_summary_json(struct usrc_text *json, const struct usrc_summary *summary,
+		       const char *placeholder_of)
 {
-	char host[sizeof(summary->host)], path[PATH_MAX], suffix[16] = "";
-	int fd = -1;
+	static const char *const verdicts[] = {
+		[USRC_NO_CACHE_FOUND] = "null", [USRC_PROTECTED] = "true", [USRC_UNPROTECTED] = "false",
+	};
 
-	memcpy(host, summary->host, sizeof(host));
-	for (char *slash = host; (slash = strchr(slash, '/'));)
-		*slash = '_';
-	for (int i = 1; i <= MAX_NAME_TRIES; i++) {
-		errno = ENAMETOOLONG;
-		if (snprintf(path, sizeof(path), "%s/%s.%d%s.json", dir, host, getpid(), suffix) <
-		    (int)sizeof(path))
-			fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-		if (fd >= 0 || errno != EEXIST)
-			break;
-		snprintf(suffix, sizeof(suffix), ".%d", i);
-	}
-	return fd;
-}
-
-void usrc_summary_save(const struct usrc_summary *summary, const char *dir)
-{
-	int fd = create_file(summary, dir), err = errno;
-	struct buffer buffer;
-
-	if (fd >= 0) {
-		ssize_t written;
-
-		make_json(&buffer, summary);
-		written = write(fd, buffer.text, buffer.len);
-		err = written < 0 ? errno : (size_t)written < buffer.len ? ENOSPC : 0;
-		if (close(fd) && !err)
-			err = errno;
-	}
-	if (!err)
-		return;
-	begin_line(&buffer, summary);
-	append(&buffer, "cannot write its report in ");
-	append_name(&buffer, dir, false);
-	append(&buffer, " (errno %d): check that the folder exists on this node, and has room", err);
-	end_line(&buffer);
+	json->len = 0;
+	append(json, "{\"usrcache_report\": 1");
+	if (placeholder_of)
+		append_string(json, "placeholder_of", placeholder_of);
+	append_string(json, "host", summary->host);
+	append_string(json, "program", summary->program);
+	append(json, ", \"pid\": %d", getpid());
+	append_rank(json, summary);
+	append_string(json, "job", *summary->job ? summary->job : NULL);
+	append(json, ", \"finished\": %s, \"protected\": %s", summary->unfinished ? "false" : "true",
+	       verdicts[summary->protection]);
+	append_caches(json, summary);
+	append_stale_hits(json, summary);
+	append(json, ", \"xpmem_segments\": %" PRIu64 ", \"xpmem_attachments\": %" PRIu64,
+	       summary->xpmem[USRC_XPMEM_SEGMENTS], summary->xpmem[USRC_XPMEM_ATTACHMENTS]);
+	append(json, ", \"served\": %s", was_served(summary) ? "true" : "false");
+	append_string(json, "note", note_of(summary));
+	append_counts(json, summary, ", \"", "\": ");
+	append_uncached(json, summary);
+	append(json, "}\n");
 }

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What "usrcache run" says of a process: a line, or a JSON file. The preload library and
+ * What "usrcache run" says of a process, as a line or as JSON. The preloaded libraries and
  * the command share this. It takes no lock and does not call malloc(), since a signal
  * handler may be calling exit().
  */
-#ifndef USRC_PRELOAD_SUMMARY_H
-#define USRC_PRELOAD_SUMMARY_H
+#ifndef USRC_REPORT_SUMMARY_H
+#define USRC_REPORT_SUMMARY_H
 
 #include <usrcache/gpu.h>
 
@@ -14,6 +14,7 @@
 /* What the launcher sets, and the library reads as it is loaded. */
 #define USRC_STATS_VARIABLE "USRCACHE_RUN_STATS"
 #define USRC_REPORT_VARIABLE "USRCACHE_RUN_REPORT"
+#define USRC_REQUIRE_VARIABLE "USRCACHE_RUN_REQUIRE"
 #define USRC_REMOTE_VARIABLE "USRCACHE_RUN_REMOTE"
 #define USRC_GPU_VARIABLE "USRCACHE_RUN_GPU"
 
@@ -23,7 +24,15 @@
 
 typedef __typeof__(usrcache_gpu_providers) usrc_gpu_providers_t;
 
+/* As env(1) and timeout(1) have it, so that it differs from most programs' own. */
+#define USRC_EXIT_CANNOT_SET_UP 125
+
+/* Notes on a process. Each can follow "1 of 8 processes". */
 #define USRC_NO_CALLS "made no call that usrcache could serve: it registers no memory, is linked statically, or finds libibverbs' functions with dlsym or dlvsym, as NCCL does"
+#define USRC_NOTHING_TO_GUARD "had no cache of UCX, libfabric or Open MPI to guard: it uses none of them, has turned their caches off, or links them statically"
+#define USRC_UNFINISHED "did not finish its report: it was killed, is still running, or called _exit() or exec(); its verdict and its count of stale hits are up to date"
+
+#define USRC_STALE_HITS_KEPT 4
 
 struct usrc_reason_text {
 	const char *key;	/* in JSON and in the line */
@@ -34,13 +43,46 @@ struct usrc_reason_text {
 /* By enum usrc_reason. */
 extern const struct usrc_reason_text usrc_reasons[USRC_NR_REASONS];
 
+enum usrc_runtime {
+	USRC_UCX,
+	USRC_LIBFABRIC,
+	USRC_OPEN_MPI,
+	USRC_NR_RUNTIMES,
+};
+
+extern const char *const usrc_runtime_names[USRC_NR_RUNTIMES];
+
+/* This stands for all of one runtime's caches in the process. */
+struct usrc_found_cache {
+	bool found;
+	char version[24];	/* empty if it is not known */
+	const char *why_not;	/* NULL if all of them are guarded */
+};
+
+/* A cached registration that a runtime was about to use after its pages had gone. */
+struct usrc_stale_hit {
+	uintptr_t address;
+	size_t length;		/* 0 if this record is unused */
+	unsigned int cause;	/* an enum usrcache_cause */
+	enum usrc_runtime runtime;
+};
+
 struct usrc_summary {
 	char host[65];
 	char program[64];
+	char job[USRC_JOB_SIZE];	/* empty if no scheduler has said */
 	long rank;		/* -1 if no launcher has said */
+	bool has_cache;		/* it runs under --cache */
+	bool unfinished;	/* it has not yet called exit() */
 
-	/* With no hits and no misses, the process made no call. */
-	uint64_t hits, misses, registrations, invalidations, evictions;
+	enum usrc_protection protection;
+	struct usrc_found_cache caches[USRC_NR_RUNTIMES];
+	uint64_t stale_hits_prevented;
+	struct usrc_stale_hit stale_hits[USRC_STALE_HITS_KEPT];
+	uint64_t xpmem[USRC_NR_XPMEM_COUNTS];
+
+	/* With no hits and no misses, the process made no call that --cache could serve. */
+	uint64_t hits, misses, registrations, registrations_saved, invalidations, evictions;
 	uint64_t registering_ns, peak_pinned_bytes;
 	uint64_t uncached[USRC_NR_REASONS];
 
@@ -49,13 +91,27 @@ struct usrc_summary {
 	uint64_t device[USRC_NR_DEVICE_COUNTS];
 };
 
+/* Text that is being put together. The longest report fits. */
+struct usrc_text {
+	char text[8192];
+	size_t len;
+};
+
 /* Zeroes the counts, and fills in who this process is. Only this reads the environment. */
 void usrc_summary_init(struct usrc_summary *summary, const char *program);
 
-/* Writes one line to standard error. */
-void usrc_summary_print(const struct usrc_summary *summary);
+/* Tells whether nothing has happened in the process that a report would show. */
+bool usrc_summary_is_blank(const struct usrc_summary *summary);
 
-/* Makes a new file in @dir, named HOST.PID.json if it can be. It says so if that fails. */
-void usrc_summary_save(const struct usrc_summary *summary, const char *dir);
+/* Each of these makes one line: that of --stats, that of --require, and that of a lost report. */
+void usrc_summary_line(struct usrc_text *line, const struct usrc_summary *summary);
+void usrc_summary_refusal(struct usrc_text *line, const struct usrc_summary *summary,
+			  enum usrc_runtime runtime);
+void usrc_summary_complaint(struct usrc_text *line, const struct usrc_summary *summary,
+			    const char *dir, int err);
+
+/* @placeholder_of is NULL, or the value of the key of that name, which file.c explains. */
+void usrc_summary_json(struct usrc_text *json, const struct usrc_summary *summary,
+		       const char *placeholder_of);
 
 #endif

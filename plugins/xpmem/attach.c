@@ -115,7 +115,8 @@ void *xpmem_attach(struct xpmem_addr addr, size_t size, void *vaddr)
 	process = process_lock();
 	if (!process)
 		return (void *)(intptr_t)fail(ENOMEM);
-	return (void *)(intptr_t)process_unlock(process, attach_segment(process, addr, len, at));
+	return (void *)(intptr_t)counted(USRC_XPMEM_ATTACHMENTS,
+					 process_unlock(process, attach_segment(process, addr, len, at)));
 }
 
 static bool is_mapped(uintptr_t addr)

@@ -11,6 +11,7 @@
 
 #include <pthread.h>
 
+#include "report/process.h"
 #include "table.h"
 #include "watch/device.h"
 
@@ -37,6 +38,17 @@ int process_rights(struct process *process);
 
 /* Returns 0 if the segment can be attached so, or a negative errno. */
 int process_check(struct process *process, int64_t segid, bool writable);
+
+/* Only the libraries of "usrcache run" have this. */
+#pragma weak usrcache_run_count_xpmem
+
+/* Counts a call that has succeeded for the job's report, if there is one. Returns @result. */
+static inline int64_t counted(enum usrc_xpmem_count what, int64_t result)
+{
+	if (result != -1 && usrcache_run_count_xpmem)
+		usrcache_run_count_xpmem(what);
+	return result;
+}
 
 static inline int fail(int error)
 {

@@ -76,7 +76,8 @@ xpmem_segid_t xpmem_make(void *vaddr, size_t size, int permit_type, void *permit
 	process = process_lock();
 	if (!process)
 		return fail(ENOMEM);
-	return process_unlock(process, make_segment(process, (uintptr_t)vaddr, size, mode));
+	return counted(USRC_XPMEM_SEGMENTS,
+		       process_unlock(process, make_segment(process, (uintptr_t)vaddr, size, mode)));
 }
 
 static int remove_segment(struct process *process, xpmem_segid_t segid)

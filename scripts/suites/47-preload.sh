@@ -5,7 +5,7 @@
 preload_in_guest() {
 	# shellcheck disable=SC2016
 	guest --user --timeout 900 sh -c '
-		export LD_PRELOAD=/run/usrcache/lib/libusrcache-preload.so
+		export LD_PRELOAD=/run/usrcache/lib/libusrcache-preload.so USRCACHE_RUN_REMOTE=exact
 		"$0/loading_test"
 		"$0/verbs_test"
 		for mode in pages none; do

@@ -3,7 +3,7 @@
 
 LIBFABRIC_TESTS := $(patsubst selftests/%.c,$(O)/%,$(wildcard selftests/libfabric/*_test.c))
 
-$(O)/obj/selftests/libfabric/%.o: LOCAL_CFLAGS += -Iplugins $(call cflags_of,libfabric)
+$(O)/obj/selftests/libfabric/%.o: LOCAL_CFLAGS += $(call cflags_of,libfabric)
 $(O)/libfabric/install_test: LOCAL_LIBS = -Wl,--wrap=fi_version,--wrap=fi_getinfo
 
 $(LIBFABRIC_TESTS): $(O)/%: $(O)/obj/selftests/%.o \

@@ -3,8 +3,6 @@
 
 PRELOAD_TEST_HELPERS := selftests/preload/counts.c selftests/helpers/util.c
 
-$(O)/obj/selftests/preload/%.o: LOCAL_CFLAGS += -Iplugins
-
 $(eval $(call program,preload/verbs_test,selftests/preload/verbs_test.c examples/loopback.c \
 	$(PRELOAD_TEST_HELPERS),,libibverbs))
 $(eval $(call program,preload/loading_test,selftests/preload/loading_test.c $(PRELOAD_TEST_HELPERS)))

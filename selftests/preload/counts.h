@@ -2,7 +2,7 @@
 #ifndef SELFTEST_COUNTS_H
 #define SELFTEST_COUNTS_H
 
-#include "preload/counters.h"
+#include "report/counters.h"
 
 /* This process's counters as they are now, found as "usrcache ps" finds them. Zero if none. */
 const struct usrc_counters *counts(void);

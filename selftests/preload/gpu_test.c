@@ -11,7 +11,7 @@
 #include "counts.h"
 #include "helpers/harness.h"
 #include "helpers/util.h"
-#include "preload/summary.h"
+#include "report/summary.h"
 #include "tests/fake_gpu.h"
 
 #define LEN (8 * PAGE)

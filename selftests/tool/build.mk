@@ -13,4 +13,3 @@ $(O)/tool/usrcache-always-ready: LOCAL_LIBS = -ldl -Wl,--wrap=node_is_ready \
 
 $(eval $(call program,tool/opens-device,selftests/tool/opens_device.c selftests/helpers/util.c))
 $(eval $(call program,tool/publisher,selftests/tool/publisher.c selftests/helpers/util.c,,libibverbs))
-$(O)/obj/selftests/tool/publisher.o: LOCAL_CFLAGS += -Iplugins

@@ -15,7 +15,7 @@
 #include <sys/stat.h>
 
 #include "helpers/util.h"
-#include "preload/counters.h"
+#include "report/counters.h"
 
 #define LOOKALIKE "/tmp/memfd:" USRC_COUNTERS_NAME
 

@@ -1,0 +1,202 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A process makes its report file as it starts, so that it leaves one even if it is killed.
+ * Until there is something to say the file is a placeholder, which names the process. A
+ * program that the same process executes takes the placeholder over, so that a wrapper script
+ * does not look like a process that was killed.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "file.h"
+
+/* Containers, and a folder that is used again, repeat a host's pids. */
+#define MAX_NAME_TRIES 10000
+
+#define OPEN_FLAGS (O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY)
+#define IDENTITY_SIZE 48
+
+/* In /proc/PID/stat, so many spaces lie between the command's name and the start time. */
+#define SPACES_TO_START_TIME 20
+
+void usrc_print_line(const struct usrc_text *line)
+{
+	static const struct timespec no_wait;
+	int saved_errno = errno, cancel;
+	sigset_t raised, old;
+
+	sigemptyset(&raised);
+	sigaddset(&raised, SIGXFSZ);
+	sigaddset(&raised, SIGPIPE);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
+	pthread_sigmask(SIG_BLOCK, &raised, &old);
+	if (write(STDERR_FILENO, line->text, line->len) < 0 && (errno == EFBIG || errno == EPIPE))
+		sigtimedwait(&raised, NULL, &no_wait);
+	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	pthread_setcancelstate(cancel, NULL);
+	errno = saved_errno;
+}
+
+void usrc_summary_print(const struct usrc_summary *summary)
+{
+	struct usrc_text line;
+
+	usrc_summary_line(&line, summary);
+	usrc_print_line(&line);
+}
+
+/* Names the process by its pid namespace and start time, which exec() keeps. Empty without /proc. */
+static void identify_process(char identity[IDENTITY_SIZE])
+{
+	int fd = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
+	char text[1024] = "", *field = NULL;
+	struct stat namespace;
+
+	*identity = '\0';
+	if (fd < 0)
+		return;
+	if (read(fd, text, sizeof(text) - 1) > 0)
+		field = strrchr(text, ')');
+	close(fd);
+	for (int i = 0; field && i < SPACES_TO_START_TIME; i++)
+		field = strchr(field + 1, ' ');
+	if (field && !stat("/proc/self/ns/pid", &namespace))
+		snprintf(identity, IDENTITY_SIZE, "%lu:%.*s;", (unsigned long)namespace.st_ino,
+			 (int)strcspn(field + 1, " "), field + 1);
+}
+
+/* Opens the file that has this number, and notes which it is. Returns 0 or an errno. */
+static int open_file(const struct usrc_summary *summary, const char *dir,
+		     struct usrc_report_file *file, int flags)
+{
+	char host[sizeof(summary->host)], path[PATH_MAX], suffix[16] = "";
+	struct stat status;
+
+	memcpy(host, summary->host, sizeof(host));
+	for (char *slash = host; (slash = strchr(slash, '/'));)
+		*slash = '_';
+	if (file->number > 1)
+		snprintf(suffix, sizeof(suffix), ".%u", file->number - 1);
+	if (snprintf(path, sizeof(path), "%s/%s.%d%s.json", dir, host, getpid(), suffix) >=
+	    (int)sizeof(path))
+		return ENAMETOOLONG;
+	file->fd = open(path, OPEN_FLAGS | flags, 0666);
+	if (file->fd < 0)
+		return errno;
+	/* Whoever can write in the folder may have put something else under the name. */
+	if (fstat(file->fd, &status) || !S_ISREG(status.st_mode) || status.st_nlink != 1) {
+		close(file->fd);
+		return EEXIST;
+	}
+	file->device = status.st_dev;
+	file->inode = status.st_ino;
+	file->size = status.st_size;
+	return 0;
+}
+
+static bool take_placeholder(const struct usrc_summary *summary, const char *dir,
+			     struct usrc_report_file *file, const char *identity)
+{
+	char start[128] = "";
+
+	if (!*identity || open_file(summary, dir, file, 0))
+		return false;
+	if (read(file->fd, start, sizeof(start) - 1) > 0 && strstr(start, identity))
+		return true;
+	close(file->fd);
+	return false;
+}
+
+static int create_file(const struct usrc_summary *summary, const char *dir,
+		       struct usrc_report_file *file, const char *identity)
+{
+	int err = EEXIST;
+
+	while (err == EEXIST && ++file->number <= MAX_NAME_TRIES) {
+		err = open_file(summary, dir, file, O_CREAT | O_EXCL);
+		if (err == EEXIST && take_placeholder(summary, dir, file, identity))
+			err = 0;
+	}
+	if (err)
+		file->number = 0;
+	return err;
+}
+
+static bool is_still_open(const struct usrc_report_file *file)
+{
+	struct stat status;
+
+	return file->is_open && !fstat(file->fd, &status) && status.st_dev == file->device &&
+	       status.st_ino == file->inode;
+}
+
+/* One write that covers all of the old text, so that a kill leaves one text or the other. */
+static int replace_text(struct usrc_report_file *file, struct usrc_text *json)
+{
+	size_t size = min_size(file->size, sizeof(json->text));
+	ssize_t written;
+
+	if (json->len < size) {
+		memset(json->text + json->len - 1, ' ', size - json->len);
+		json->text[size - 1] = '\n';
+		json->len = size;
+	}
+	file->size = json->len;
+	written = pwrite(file->fd, json->text, json->len, 0);
+	return written < 0 ? errno : (size_t)written < json->len ? ENOSPC : 0;
+}
+
+static int save(const struct usrc_summary *summary, const char *dir, struct usrc_report_file *file,
+		struct usrc_text *json)
+{
+	bool is_placeholder = summary->unfinished && usrc_summary_is_blank(summary);
+	char identity[IDENTITY_SIZE] = "";
+	struct rlimit limit;
+	int err = 0;
+
+	if (!file->number)
+		identify_process(identity);
+	usrc_summary_json(json, summary, is_placeholder ? identity : NULL);
+	/* A write beyond this limit would raise SIGXFSZ. */
+	if (!getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur < max_size(json->len, file->size))
+		return EFBIG;
+
+	if (!file->number)
+		err = create_file(summary, dir, file, identity);
+	else if (!is_still_open(file))
+		err = open_file(summary, dir, file, O_CREAT);
+	file->is_open = !err;
+	if (err)
+		return err;
+	err = replace_text(file, json);
+
+	/* One stale hit is often the first of many, and an open is slow on a shared file system. */
+	if (summary->unfinished && summary->stale_hits_prevented)
+		return err;
+	file->is_open = false;
+	return close(file->fd) && !err ? errno : err;
+}
+
+void usrc_summary_save(const struct usrc_summary *summary, const char *dir,
+		       struct usrc_report_file *file)
+{
+	int saved_errno = errno, cancel, err;
+	struct usrc_text text;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
+	err = save(summary, dir, file, &text);
+	pthread_setcancelstate(cancel, NULL);
+	if (err && !summary->unfinished) {
+		usrc_summary_complaint(&text, summary, dir, err);
+		usrc_print_line(&text);
+	}
+	errno = saved_errno;
+}

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Writing a summary out. A failure never harms the program: it raises no signal and leaves
+ * errno alone. Nothing here is a cancellation point, takes a lock or calls malloc().
+ */
+#ifndef USRC_REPORT_FILE_H
+#define USRC_REPORT_FILE_H
+
+#include <sys/types.h>
+
+#include "summary.h"
+
+/* A process's report, which is written again whenever it changes. Zero until the first time. */
+struct usrc_report_file {
+	unsigned int number;	/* 1 for HOST.PID.json, and N + 1 for HOST.PID.N.json */
+	size_t size;
+	bool is_open;		/* @fd was this file, but the program may have closed it */
+	int fd;
+	dev_t device;
+	ino_t inode;
+};
+
+/* Makes one write to standard error, so that ranks which share it do not mix their lines. */
+void usrc_print_line(const struct usrc_text *line);
+
+/* Prints the line of --stats. */
+void usrc_summary_print(const struct usrc_summary *summary);
+
+/* Makes the file in @dir, or replaces its text. If a finished report is lost, it says so. */
+void usrc_summary_save(const struct usrc_summary *summary, const char *dir,
+		       struct usrc_report_file *file);
+
+#endif
