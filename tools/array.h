@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Growable arrays. Running out of memory exits, since a report that lacks rows would mislead. */
+/*
+ * Growable arrays, and copies of the text in them. Running out of memory exits, since a report
+ * that lacks rows would mislead.
+ */
 #ifndef USRCACHE_TOOL_ARRAY_H
 #define USRCACHE_TOOL_ARRAY_H
 
@@ -7,6 +10,9 @@
 
 /* Makes room for one more element. The array must be NULL, or come from this function. */
 void *grow_array(void *array, size_t count, size_t size);
+
+/* Like strdup(), but it gives NULL for NULL. */
+char *copy_text(const char *text);
 
 #define APPEND(array, count, value) ({					\
 	__typeof__(&(array)) array_ = &(array);				\

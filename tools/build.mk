@@ -7,7 +7,7 @@ TOOL_PACKAGES :=
 # The subcommands that are programs of their own: see main.c.
 TOOL_PROGRAMS :=
 
-TOOL_SOURCES += $(patsubst %,tools/%.c,prefix run environment executable readiness runtimes hits gpu) \
+TOOL_SOURCES += $(patsubst %,tools/%.c,prefix run environment executable readiness hits gpu) \
 	plugins/report/summary.c plugins/report/file.c
 
 ifeq ($(PATH_MISSING),)
@@ -21,7 +21,8 @@ endif
 ifneq ($(call have,jansson),)
 TOOL_PROGRAMS += $(O)/libexec/usrcache/usrcache-report
 $(eval $(call program,libexec/usrcache/usrcache-report,\
-	$(patsubst %,tools/%.c,report_program job options array text) plugins/report/summary.c,,jansson,static))
+	$(patsubst %,tools/%.c,report_program job job_file job_json job_table findings tally \
+	options array text) plugins/report/summary.c,,jansson,static))
 else
 $(eval $(call skip,the-report-command,jansson))
 endif
@@ -36,7 +37,7 @@ endif
 # Static, so that it runs wherever bindir and libdir are.
 $(eval $(call program,bin/usrcache,$(TOOL_SOURCES),usrcache,$(TOOL_PACKAGES),static))
 $(O)/bin/usrcache: private LOCAL_LIBS = -ldl
-$(O)/bin/usrcache: | $(TOOL_PROGRAMS) $(XPMEM)
+$(O)/bin/usrcache: | $(TOOL_PROGRAMS) $(XPMEM) $(GUARD)
 lib: $(O)/bin/usrcache
 
 # The command sees its own path with symbolic links resolved. In a DESTDIR, this machine's

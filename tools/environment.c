@@ -5,7 +5,6 @@
 
 #include "environment.h"
 #include "report/summary.h"
-#include "runtimes.h"
 
 #define PRELOAD_SEPARATORS " :"
 
@@ -24,13 +23,14 @@ static bool is_ours(const char *path)
 {
 	const char *xpmem = strstr(path, "/" XPMEM_LIBRARY);
 
-	return !strcmp(basename(path), PRELOAD_LIBRARY) || (xpmem && !strcmp(xpmem + 1, XPMEM_LIBRARY));
+	return !strcmp(basename(path), GUARD_LIBRARY) || !strcmp(basename(path), CACHE_LIBRARY) ||
+	       (xpmem && !strcmp(xpmem + 1, XPMEM_LIBRARY));
 }
 
 /*
  * Returns LD_PRELOAD with @libraries at its end, so that a sanitizer stays first and a
- * profiler still sees the program's own calls. Any other copy of ours is dropped,
- * because it would cache the registrations of this one.
+ * profiler still sees the program's own calls. Any other library of ours is dropped,
+ * because two of them would hook the same calls.
  */
 static char *preload_list(const struct libraries *libraries)
 {
@@ -60,14 +60,14 @@ static bool use_the_variables(const struct libraries *libraries, const struct pr
 {
 	char *list = preload_list(libraries);
 	bool ok = list && use("LD_PRELOAD", list) &&
-		  (!settings->stats || use(USRC_STATS_VARIABLE, settings->stats)) &&
+		  (!settings->stats || use(USRC_STATS_VARIABLE, "1")) &&
+		  (!settings->require || use(USRC_REQUIRE_VARIABLE, "1")) &&
+		  (!settings->cache || use(CACHE_VARIABLE, "1")) &&
 		  (!settings->report || use(USRC_REPORT_VARIABLE, settings->report)) &&
 		  (!settings->remote || use(USRC_REMOTE_VARIABLE, settings->remote)) &&
 		  (!settings->gpu || use(USRC_GPU_VARIABLE, settings->gpu));
 
 	free(list);
-	for (const struct runtime_variable *v = runtime_variables(); ok && v->name; v++)
-		ok = getenv(v->name) || use(v->name, v->value);
 	return ok;
 }
 
@@ -79,6 +79,19 @@ static bool set_variable(const char *name, const char *value)
 bool set_environment(const struct libraries *libraries, const struct preload_settings *settings)
 {
 	return use_the_variables(libraries, settings, set_variable);
+}
+
+bool let_asan_come_second(void)
+{
+	const char *theirs = getenv("ASAN_OPTIONS") ?: "";
+	char *options;
+	bool ok;
+
+	if (asprintf(&options, "%s%sverify_asan_link_order=0", theirs, *theirs ? ":" : "") < 0)
+		return false;
+	ok = set_variable("ASAN_OPTIONS", options);
+	free(options);
+	return ok;
 }
 
 /* Quotes only a value that needs it, since Slurm would take the quotes for part of it. */

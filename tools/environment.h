@@ -7,17 +7,23 @@
 
 #include "core/util.h"
 
-#define PRELOAD_LIBRARY "libusrcache-preload.so"
+/* The second is all of the first, and the cache of --cache. */
+#define GUARD_LIBRARY "libusrcache-guard.so"
+#define CACHE_LIBRARY "libusrcache-preload.so"
 #define XPMEM_LIBRARY "usrcache/xpmem/libxpmem.so.0"
+
+/* Only the launcher reads this one. report/summary.h has those that the libraries read. */
+#define CACHE_VARIABLE "USRCACHE_RUN_CACHE"
 
 /* The paths of what is preloaded. That of libxpmem may be empty. */
 struct libraries {
 	char preload[PATH_MAX], xpmem[PATH_MAX];
 };
 
-/* The library's own settings. NULL leaves a variable as it is. */
+/* The options that are passed on. False or NULL leaves a variable as it is. */
 struct preload_settings {
-	const char *stats, *report, *remote, *gpu;
+	bool stats, require, cache;
+	const char *report, *remote, *gpu;
 };
 
 /* Whether LD_PRELOAD can hold this path, for which it has no way of quoting. */
@@ -26,5 +32,12 @@ bool can_preload(const char *library);
 /* These return false if they run out of memory. */
 bool set_environment(const struct libraries *libraries, const struct preload_settings *settings);
 bool print_environment(const struct libraries *libraries, const struct preload_settings *settings);
+
+/*
+ * Tells AddressSanitizer to accept a library ahead of its own. Our libraries tell it so too,
+ * but it does not hear them if the program has its own __asan_default_options().
+ * Returns false if it runs out of memory.
+ */
+bool let_asan_come_second(void);
 
 #endif

@@ -92,67 +92,115 @@ bool gains_privileges(const char *path)
 	       !statvfs(path, &mount) && !(mount.f_flag & ST_NOSUID);
 }
 
+/* Linkers make far fewer of each. We read them at once, since every rank waits for this. */
+#define MAX_SEGMENTS		64
+#define MAX_DYNAMIC_ENTRIES	256
+
+typedef ElfW(Ehdr) elf_header;
 typedef ElfW(Phdr) program_header;
+typedef ElfW(Dyn) dynamic_entry;
+
+struct elf {
+	program_header segments[MAX_SEGMENTS];		/* those unused are zero */
+	dynamic_entry dynamic[MAX_DYNAMIC_ENTRIES + 1];	/* ends with a zero tag */
+	int fd;
+};
 
 static bool read_at(int fd, void *to, size_t size, uint64_t offset)
 {
 	return pread(fd, to, size, (off_t)offset) == (ssize_t)size;
 }
 
-static bool has_soname(int fd, const program_header *dynamic)
+static const program_header *find_segment(const struct elf *elf, uint32_t type)
 {
-	ElfW(Dyn) entry;
+	for (size_t i = 0; i < MAX_SEGMENTS; i++)
+		if (elf->segments[i].p_type == type)
+			return &elf->segments[i];
+	return NULL;
+}
 
-	for (size_t at = 0; at < dynamic->p_filesz; at += sizeof(entry)) {
-		if (!read_at(fd, &entry, sizeof(entry), dynamic->p_offset + at) || !entry.d_tag)
-			break;
-		if (entry.d_tag == DT_SONAME)
-			return true;
+static const dynamic_entry *find_entry(const struct elf *elf, long tag)
+{
+	for (const dynamic_entry *entry = elf->dynamic; entry->d_tag; entry++)
+		if (entry->d_tag == tag)
+			return entry;
+	return NULL;
+}
+
+static bool read_elf(struct elf *elf)
+{
+	const program_header *dynamic;
+	elf_header header;
+
+	if (!read_at(elf->fd, &header, sizeof(header), 0) ||
+	    memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != OUR_ELF_CLASS ||
+	    header.e_phnum > MAX_SEGMENTS ||
+	    !read_at(elf->fd, elf->segments, header.e_phnum * sizeof(program_header), header.e_phoff))
+		return false;
+	dynamic = find_segment(elf, PT_DYNAMIC);
+	return !dynamic || read_at(elf->fd, elf->dynamic,
+				   min_size(dynamic->p_filesz, MAX_DYNAMIC_ENTRIES * sizeof(dynamic_entry)),
+				   dynamic->p_offset);
+}
+
+/* Reads as much as fits of the string that would be loaded at @address. */
+static bool read_string(const struct elf *elf, uint64_t address, char *text, size_t size)
+{
+	memset(text, 0, size);
+	for (size_t i = 0; i < MAX_SEGMENTS; i++) {
+		const program_header *segment = &elf->segments[i];
+		const uint64_t offset = address - segment->p_vaddr;
+
+		if (segment->p_type == PT_LOAD && offset < segment->p_filesz)
+			return pread(elf->fd, text, size - 1, (off_t)(segment->p_offset + offset)) > 0;
 	}
 	return false;
 }
 
-static bool is_static_elf(int fd)
+static bool needs_asan_first(const struct elf *elf)
 {
-	ElfW(Ehdr) header;
-	program_header segment;
+	const dynamic_entry *strings = find_entry(elf, DT_STRTAB), *first = find_entry(elf, DT_NEEDED);
+	char name[NAME_MAX + 1];
 
-	if (!read_at(fd, &header, sizeof(header), 0) ||
-	    memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != OUR_ELF_CLASS)
-		return false;
-	for (size_t i = 0; i < header.e_phnum; i++) {
-		if (!read_at(fd, &segment, sizeof(segment), header.e_phoff + i * sizeof(segment)))
-			return false;
-		/* The loader itself can be run. It has no interpreter, but it has a soname. */
-		if (segment.p_type == PT_INTERP ||
-		    (segment.p_type == PT_DYNAMIC && has_soname(fd, &segment)))
-			return false;
-	}
-	return true;
+	return strings && first &&
+	       read_string(elf, strings->d_un.d_ptr + first->d_un.d_val, name, sizeof(name)) &&
+	       (strstr(name, "libasan.so") || strstr(name, "libclang_rt.asan"));
 }
 
-bool is_static(const char *path)
+static enum linkage linkage_of_elf(int fd)
+{
+	struct elf elf = { .fd = fd };
+
+	if (!read_elf(&elf))
+		return LINKED_DYNAMICALLY;
+	/* The loader itself can be run. It has no interpreter, but it has a soname. */
+	if (!find_segment(&elf, PT_INTERP) && !find_entry(&elf, DT_SONAME))
+		return LINKED_STATICALLY;
+	return needs_asan_first(&elf) ? LINKED_WITH_ASAN : LINKED_DYNAMICALLY;
+}
+
+enum linkage linkage_of(const char *path)
 {
 	char head[SCRIPT_HEAD_BYTES + 1];
 
 	for (int i = 0; i <= MAX_INTERPRETERS; i++) {
 		/* An interpreter may be any file, even a FIFO. */
 		const int fd = check_executable(path) ? -1 : open(path, O_RDONLY | O_CLOEXEC);
+		enum linkage linkage;
 		ssize_t length;
 		char *name;
-		bool found;
 
 		if (fd < 0)
-			return false;
-		found = is_static_elf(fd);
+			break;
+		linkage = linkage_of_elf(fd);
 		length = read(fd, head, SCRIPT_HEAD_BYTES);
 		close(fd);
 		if (length < 2 || memcmp(head, "#!", 2) != 0)
-			return found;
+			return linkage;
 		head[length] = '\0';
 		name = head + 2 + strspn(head + 2, " \t");
 		name[strcspn(name, " \t\n")] = '\0';
 		path = name;
 	}
-	return false;
+	return LINKED_DYNAMICALLY;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Finds a program as a shell does, and tells whether LD_PRELOAD will reach it. */
+/* Finds a program as a shell does, and tells how it will take to LD_PRELOAD. */
 #ifndef USRCACHE_TOOL_EXECUTABLE_H
 #define USRCACHE_TOOL_EXECUTABLE_H
 
@@ -16,7 +16,13 @@ int find_executable(const char *name, char path[PATH_MAX]);
 /* Whether it is set-uid, set-gid or has capabilities, so that the loader ignores us. */
 bool gains_privileges(const char *path);
 
-/* Whether it, or its interpreter if it is a script, runs without the dynamic loader. */
-bool is_static(const char *path);
+enum linkage {
+	LINKED_DYNAMICALLY,	/* or we cannot tell */
+	LINKED_STATICALLY,	/* it runs without the dynamic loader */
+	LINKED_WITH_ASAN,	/* its first library is AddressSanitizer's, which insists on that place */
+};
+
+/* For a script, this is its interpreter's. */
+enum linkage linkage_of(const char *path);
 
 #endif

@@ -3,20 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
-#include <jansson.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "array.h"
 #include "job.h"
 #include "report/summary.h"
-#include "tool.h"
-
-/* The library writes 4 KiB at most. This leaves room for later releases, and for indenting. */
-#define MAX_FILE_KIB 64
 
 /* A file has this key. Its value changes only if a count changes its meaning. */
 #define FORMAT_KEY	"usrcache_report"
@@ -38,81 +31,6 @@ const char *const count_keys[N_COUNTS] = {
 	[DEVICE_EVICTIONS] = "device_evictions",
 };
 
-/* The file that is being read. */
-struct input {
-	struct job *job;
-	const char *name;
-};
-
-static char *copy_text(const char *text)
-{
-	char *copy = strdup(text);
-
-	if (!copy) {
-		complain("out of memory");
-		exit(EXIT_FAILURE);
-	}
-	return copy;
-}
-
-/* Records why the file is left out, and returns false. */
-static __printf(2, 3) bool skip(const struct input *input, const char *format, ...)
-{
-	struct skipped_file file = { .name = copy_text(input->name) };
-	char error[512];
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(error, sizeof(error), format, args);
-	va_end(args);
-	file.error = copy_text(error);
-	APPEND(input->job->skipped, input->job->n_skipped, file);
-	return false;
-}
-
-static json_t *parse(const struct input *input, FILE *stream)
-{
-	json_error_t error;
-	struct stat file;
-	json_t *root;
-
-	if (fstat(fileno(stream), &file) || !S_ISREG(file.st_mode)) {
-		skip(input, "it is not a regular file");
-	} else if (!file.st_size) {
-		skip(input, "it is empty: its process was killed or is still exiting, or the disk was full");
-	} else if (file.st_size > MAX_FILE_KIB * 1024) {
-		skip(input, "it has more than %d KiB, so it is not a process's report", MAX_FILE_KIB);
-	} else {
-		root = json_loadf(stream, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &error);
-		if (root)
-			return root;
-		if (ferror(stream))
-			skip(input, "it cannot be read: %s", strerror(errno));
-		else
-			skip(input, "it is cut short, or is not JSON in plain UTF-8: line %d: %s",
-			     error.line, error.text);
-	}
-	return NULL;
-}
-
-static json_t *load(const struct input *input, int folder)
-{
-	/* Opening a FIFO would otherwise wait for a writer. */
-	const int fd = openat(folder, input->name, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-	FILE *stream = fd < 0 ? NULL : fdopen(fd, "r");
-	json_t *root;
-
-	if (!stream) {
-		skip(input, "it cannot be opened: %s", strerror(errno));
-		if (fd >= 0)
-			close(fd);
-		return NULL;
-	}
-	root = parse(input, stream);
-	fclose(stream);
-	return root;
-}
-
 static struct reason *find_reason(const struct job *job, const char *key)
 {
 	for (size_t i = 0; i < job->n_reasons; i++)
@@ -121,55 +39,42 @@ static struct reason *find_reason(const struct job *job, const char *key)
 	return NULL;
 }
 
-/* Totals stay below 2^63, so that any two can be added. */
-static bool check_count(const struct input *input, const char *key, const json_t *count,
-			uint64_t total)
-{
-	if (!json_is_integer(count) || json_integer_value(count) < 0)
-		return skip(input, "'%.64s' is missing, or is not a whole number from 0 up", key);
-	if ((uint64_t)json_integer_value(count) > INT64_MAX - total)
-		return skip(input, "'%.64s' is too large to add", key);
-	return true;
-}
-
 static int counts_in(const json_t *root)
 {
 	return json_object_get(root, count_keys[DEVICE_HITS]) ? N_COUNTS : DEVICE_HITS;
 }
 
-static bool check_report(const struct input *input, const json_t *root)
+static bool check_report(const struct job *job, struct job_file *file)
 {
-	const json_t *format = json_object_get(root, FORMAT_KEY);
+	const json_t *root = file->root, *format = json_object_get(root, FORMAT_KEY);
 	json_t *uncached = json_object_get(root, "uncached"), *entry;
 	const char *key;
 
 	if (!format)
-		return skip(input, "it has no key '" FORMAT_KEY "', so it is not a process's report");
+		return reject(file, "it has no key '" FORMAT_KEY "', so it is not a process's report");
 	if (json_integer_value(format) != FORMAT)
-		return skip(input, "its '" FORMAT_KEY "' is not %d: read it with the release that wrote it",
-			    FORMAT);
+		return reject(file, "its '" FORMAT_KEY "' is not %d: read it with the release that wrote it",
+			      FORMAT);
 	for (int i = 0; i < counts_in(root); i++)
-		if (!check_count(input, count_keys[i], json_object_get(root, count_keys[i]),
-				 input->job->total[i]))
+		if (!check_count(file, count_keys[i], json_object_get(root, count_keys[i]), job->total[i]))
 			return false;
 
-	if (!json_is_object(uncached))
-		return skip(input, "'uncached' is missing, or is not an object");
+	if (!check_type(file, "uncached", uncached, AN_OBJECT))
+		return false;
 	json_object_foreach(uncached, key, entry) {
-		const struct reason *reason = find_reason(input->job, key);
+		const struct reason *reason = find_reason(job, key);
 
-		if (!check_count(input, key, json_object_get(entry, "count"),
-				 reason ? reason->calls : 0))
+		if (!check_count(file, key, json_object_get(entry, "count"), reason ? reason->calls : 0))
 			return false;
 	}
-	return true;
+	return findings_check(&job->findings, file);
 }
 
 /* A later release may have more reasons than we do. Its file then supplies the words. */
 static struct reason *new_reason(struct job *job, const char *key, const json_t *entry)
 {
-	const char *why = json_string_value(json_object_get(entry, "why")) ?: "unknown";
-	const char *remedy = json_string_value(json_object_get(entry, "remedy")) ?: "unknown";
+	const char *why = string_at(entry, "why") ?: "unknown";
+	const char *remedy = string_at(entry, "remedy") ?: "unknown";
 	struct reason reason = { .key = copy_text(key) };
 
 	for (int i = 0; i < USRC_NR_REASONS; i++) {
@@ -184,6 +89,19 @@ static struct reason *new_reason(struct job *job, const char *key, const json_t 
 	return &job->reasons[job->n_reasons - 1];
 }
 
+/* The file supplies the note, because only the process knew whether it ran under --cache. */
+static void add_outcome(struct job *job, const json_t *root, bool served)
+{
+	const bool idle = !served && !has_findings(root);
+
+	job->served_processes += served;
+	job->idle_processes += idle;
+	if (is_unfinished(root))
+		tally_add(&job->notes, USRC_UNFINISHED);
+	else if (idle)
+		tally_add(&job->notes, string_at(root, "note") ?: USRC_NO_CALLS);
+}
+
 static void add_report(struct job *job, const json_t *root)
 {
 	json_t *uncached = json_object_get(root, "uncached"), *entry;
@@ -193,18 +111,19 @@ static void add_report(struct job *job, const json_t *root)
 	if (job->n_counts < counts_in(root))
 		job->n_counts = counts_in(root);
 	for (int i = 0; i < counts_in(root); i++) {
-		counts[i] = json_integer_value(json_object_get(root, count_keys[i]));
+		counts[i] = count_at(root, count_keys[i]);
 		job->total[i] += counts[i];
 		if (counts[i] > job->largest[i])
 			job->largest[i] = counts[i];
 	}
 	job->processes++;
-	job->served_processes += counts[HITS] || counts[MISSES];
+	add_outcome(job, root, counts[HITS] || counts[MISSES]);
+	findings_add(&job->findings, root);
 
 	json_object_foreach(uncached, key, entry) {
 		struct reason *reason = find_reason(job, key) ?: new_reason(job, key, entry);
 
-		reason->calls += json_integer_value(json_object_get(entry, "count"));
+		reason->calls += count_at(entry, "count");
 		reason->processes++;
 	}
 }
@@ -221,6 +140,19 @@ static int compare_reasons(const void *left, const void *right)
 	return (a->calls < b->calls) - (a->calls > b->calls) ?: strcmp(a->key, b->key);
 }
 
+/* All of a file is checked first, so that a bad one adds nothing. */
+static void read_file(struct job *job, int folder, const char *name)
+{
+	struct job_file file;
+
+	if (job_file_load(&file, folder, name) && check_report(job, &file))
+		add_report(job, file.root);
+	else
+		APPEND(job->skipped, job->n_skipped,
+		       ((struct skipped_file){ copy_text(name), copy_text(file.error) }));
+	json_decref(file.root);
+}
+
 static int read_files(struct job *job, int folder)
 {
 	struct dirent **entries;
@@ -229,13 +161,7 @@ static int read_files(struct job *job, int folder)
 	if (n < 0)
 		return -errno;
 	for (int i = 0; i < n; i++) {
-		const struct input input = { job, entries[i]->d_name };
-		json_t *root = load(&input, folder);
-
-		/* All of a file is checked first, so that a bad one adds nothing. */
-		if (root && check_report(&input, root))
-			add_report(job, root);
-		json_decref(root);
+		read_file(job, folder, entries[i]->d_name);
 		free(entries[i]);
 	}
 	free(entries);
@@ -270,4 +196,6 @@ void job_release(struct job *job)
 	}
 	free(job->reasons);
 	free(job->skipped);
+	tally_release(&job->notes);
+	findings_release(&job->findings);
 }

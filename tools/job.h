@@ -3,7 +3,7 @@
 #ifndef USRCACHE_TOOL_JOB_H
 #define USRCACHE_TOOL_JOB_H
 
-#include "core/util.h"
+#include "findings.h"
 
 enum count {
 	HITS,
@@ -37,8 +37,11 @@ struct skipped_file {
 };
 
 struct job {
+	struct findings findings;
 	uint64_t processes;
-	uint64_t served_processes;	/* those that made a call */
+	uint64_t served_processes;	/* those that made a call under --cache */
+	uint64_t idle_processes;	/* those with nothing at all to report; each has a note */
+	struct tally notes;		/* on the idle and the unfinished processes */
 	int n_counts;			/* DEVICE_HITS, unless some file has the rest */
 	uint64_t total[N_COUNTS];
 	uint64_t largest[N_COUNTS];	/* in any one process */

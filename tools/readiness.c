@@ -51,6 +51,15 @@ bool module_offers_shares(void)
 	return !strcmp(sharing, "on");
 }
 
+/* An admin may have linked that name to our device, for programs that look for it. */
+bool node_has_real_xpmem(void)
+{
+	struct stat theirs, ours;
+
+	return !stat("/dev/xpmem", &theirs) && !stat(USRCACHE_DEVICE, &ours) &&
+	       theirs.st_rdev != ours.st_rdev;
+}
+
 bool node_is_ready(void)
 {
 	struct verdict verdicts[N_CHECKS];

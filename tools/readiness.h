@@ -11,6 +11,9 @@ const char *why_module_is_unusable(void);
 /* Whether the module has shares, and the admin allows them. It opens no device either. */
 bool module_offers_shares(void);
 
+/* Whether XPMEM's own module has made its device. */
+bool node_has_real_xpmem(void);
+
 /* Makes the checks of "usrcache status", which open the device, and prints each failure. */
 bool node_is_ready(void);
 

@@ -3,7 +3,8 @@
  * A process makes its report file as it starts, so that it leaves one even if it is killed.
  * Until there is something to say the file is a placeholder, which names the process. A
  * program that the same process executes takes the placeholder over, so that a wrapper script
- * does not look like a process that was killed.
+ * does not look like a process that was killed. The report that the launcher writes for a
+ * static program is a placeholder too, since that program may be a wrapper.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -157,7 +158,7 @@ static int replace_text(struct usrc_report_file *file, struct usrc_text *json)
 static int save(const struct usrc_summary *summary, const char *dir, struct usrc_report_file *file,
 		struct usrc_text *json)
 {
-	bool is_placeholder = summary->unfinished && usrc_summary_is_blank(summary);
+	bool is_placeholder = !file->number && usrc_summary_is_blank(summary);
 	char identity[IDENTITY_SIZE] = "";
 	struct rlimit limit;
 	int err = 0;

@@ -355,10 +355,6 @@ static void append_uncached(struct usrc_text *json, const struct usrc_summary *s
 void usrc_summary_json(struct usrc_text *json, const struct usrc_summary *summary,
 		       const char *placeholder_of)
 {
-	static const char *const verdicts[] = {
-		[USRC_NO_CACHE_FOUND] = "null", [USRC_PROTECTED] = "true", [USRC_UNPROTECTED] = "false",
-	};
-
 	json->len = 0;
 	append(json, "{\"usrcache_report\": 1");
 	if (placeholder_of)
@@ -369,7 +365,7 @@ void usrc_summary_json(struct usrc_text *json, const struct usrc_summary *summar
 	append_rank(json, summary);
 	append_string(json, "job", *summary->job ? summary->job : NULL);
 	append(json, ", \"finished\": %s, \"protected\": %s", summary->unfinished ? "false" : "true",
-	       verdicts[summary->protection]);
+	       usrc_protection_json(summary->protection));
 	append_caches(json, summary);
 	append_stale_hits(json, summary);
 	append(json, ", \"xpmem_segments\": %" PRIu64 ", \"xpmem_attachments\": %" PRIu64,

@@ -97,6 +97,13 @@ struct usrc_text {
 	size_t len;
 };
 
+static inline const char *usrc_protection_json(enum usrc_protection protection)
+{
+	if (protection == USRC_NO_CACHE_FOUND)
+		return "null";
+	return protection == USRC_PROTECTED ? "true" : "false";
+}
+
 /* Zeroes the counts, and fills in who this process is. Only this reads the environment. */
 void usrc_summary_init(struct usrc_summary *summary, const char *program);
 

@@ -14,8 +14,8 @@ need_guest
 need jq:jq 'libmnl-dev:<libmnl/libmnl.h>' python3-prometheus-client:python3 \
 	'libjansson-dev:<jansson.h>' libcap2-bin:setcap
 say "the usrcache command"
-build "$BUILD"/{bin/usrcache,lib/libusrcache-preload.so,preload/gpu/libusrcache-gpu.so.1} \
+build "$BUILD"/{bin/usrcache,lib/libusrcache-{guard,preload}.so,preload/gpu/libusrcache-gpu.so.1} \
 	"$BUILD"/{lib/libusrcache-gpu.so,gpu/{new,too-old}/libcuda.so.1} \
-	"$BUILD"/tool/{holder,publisher,opens-device,usrcache-{without-libmnl,always-ready}}
+	"$BUILD"/tool/{holder,publisher{,-asan},pretender,opens-device,usrcache-{without-libmnl,always-ready}}
 suite "usrcache run and report" "$TOP/selftests/tool/host_test.sh" "$BUILD"
 suite "usrcache command" command_in_guest

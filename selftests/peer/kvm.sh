@@ -17,7 +17,7 @@ sharing_is() {
 	status=$($USRCACHE status) variables=$($USRCACHE run --print-env)
 	[ "$(</sys/class/misc/usrcache/sharing)" = "$1" ]
 	grep -Eq "^$2 +shares " <<<"$status"
-	[[ $variables == *libusrcache-preload* ]]
+	[[ $variables == *libusrcache-guard* ]]
 	if [ "$1" = on ]; then [[ $variables == *libxpmem* ]]; else [[ $variables != *libxpmem* ]]; fi
 	/run/usrcache/kselftest/usrcache/xpmem_probe_test -t xpmem_is_there_if_shares_are
 }

@@ -1,20 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Linked into a copy of the command, so that "usrcache run" can be tried on a machine
- * with no module and no adapter. The real functions still run, for the benchmark to count.
+ * with no module. The real functions still run, for the benchmark to count.
  */
 #include <stdbool.h>
 #include <stddef.h>
-
-#include "../../tools/runtimes.h"
 
 const char *__real_why_module_is_unusable(void);
 const char *__wrap_why_module_is_unusable(void);
 bool __real_module_offers_shares(void);
 bool __wrap_module_offers_shares(void);
 bool __wrap_node_is_ready(void);
-const struct runtime_variable *__real_runtime_variables(void);
-const struct runtime_variable *__wrap_runtime_variables(void);
 
 const char *__wrap_why_module_is_unusable(void)
 {
@@ -31,16 +27,4 @@ bool __wrap_module_offers_shares(void)
 bool __wrap_node_is_ready(void)
 {
 	return true;
-}
-
-const struct runtime_variable *__wrap_runtime_variables(void)
-{
-	static const struct runtime_variable variables[] = {
-		{ "RUNTIME_CACHE", "n" },
-		{ "RUNTIME_HOOKS", "^patcher" },
-		{}
-	};
-
-	__real_runtime_variables();
-	return variables;
 }

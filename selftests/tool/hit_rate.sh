@@ -12,7 +12,7 @@ publish() {
 }
 
 scene_hit_rate() {
-	publish reuser "${AS_USER[@]}" "$USRCACHE" run
+	publish reuser "${AS_USER[@]}" "$USRCACHE" run --cache
 	publish parent
 	publish container
 	publish impostor

@@ -10,14 +10,18 @@ HERE=$(dirname "$(realpath "$0")")
 . "$HERE/launcher.sh"
 # shellcheck source=selftests/tool/report.sh
 . "$HERE/report.sh"
+# shellcheck source=selftests/tool/verdict.sh
+. "$HERE/verdict.sh"
 
 BUILT=$(realpath "$1")
 USRCACHE=$BUILT/tool/usrcache-always-ready
+PRETENDER=$BUILT/tool/pretender
+GUARD=$BUILT/lib/libusrcache-guard.so
 PRELOAD=$BUILT/lib/libusrcache-preload.so
 XPMEM=$BUILT/lib/usrcache/xpmem/libxpmem.so.0
 
 WORK=$(realpath "$(mktemp -d "$BUILT/tool/host.XXXXXX")")
 trap 'rm -rf "$WORK"' EXIT
 cd "$WORK"
-unset LD_PRELOAD "${!USRCACHE_@}"
+unset LD_PRELOAD ASAN_OPTIONS "${!USRCACHE_@}" "${!SLURM_@}" "${!PBS_@}"
 run_tests

@@ -5,6 +5,7 @@
 # "usrcache run", for host_test.sh.
 
 NO_CALL='made no call that usrcache could serve'
+NO_CACHE='had no cache of UCX, libfabric or Open MPI to guard'
 ODD_NAME=$'a b\'c"d$(touch hacked)`e`\\f*;~\xff'
 
 # launch NAME ARGUMENT...
@@ -22,7 +23,7 @@ refused() {
 test_run_help() {
 	launch help --help
 	exited help 0
-	grep 'Except under --remote=none, a remote key stays valid after ibv_dereg_mr' help.out
+	grep 'Under --remote=exact or pages, a remote key stays valid after ibv_dereg_mr' help.out
 }
 
 test_run_refuses_bad_command_lines() {
@@ -39,11 +40,19 @@ test_run_refuses_bad_command_lines() {
 }
 
 test_run_refuses_bad_variables() {
-	USRCACHE_MAX_BYTES=lots launch bad echo ran
+	local name
+
+	USRCACHE_MAX_BYTES=lots launch bad --cache echo ran
 	refused bad 125 "USRCACHE_MAX_BYTES='lots'"
+	USRCACHE_MAX_BYTES=lots launch unused echo ran
+	printed unused ran
+	for name in USRCACHE_RUN_{STATS,REQUIRE,CACHE}; do
+		record bad env "$name=maybe" "$USRCACHE" run echo ran
+		refused bad 125 "$name='maybe' is not valid: use 1 or 0"
+	done
 	USRCACHE_RUN_REMOTE=all launch bad echo ran
 	refused bad 125 "USRCACHE_RUN_REMOTE='all'"
-	USRCACHE_MAX_BYTES=1G USRCACHE_RUN_REMOTE='' launch good echo ran
+	USRCACHE_MAX_BYTES=1G USRCACHE_RUN_REMOTE='' launch good --cache echo ran
 	printed good ran
 }
 
@@ -71,6 +80,10 @@ test_run_becomes_the_program() {
 	trap '' USR1
 	record bare sh -c "$state"
 	launch state --report tree sh -c "$state"
+	diff bare.out state.out
+	trap '' XFSZ
+	record bare sh -c "$state"
+	launch state sh -c "$state"
 	diff bare.out state.out
 }
 
@@ -100,23 +113,39 @@ test_run_finds_programs_as_a_shell_does() {
 	refused denied 126 'Is a directory'
 }
 
-test_run_loads_the_library() {
-	launch maps cat /proc/self/maps
-	grep -F "$PRELOAD" maps.out
+# preloads LIBRARY ARGUMENT...: of our two libraries, the program has that one alone.
+preloads() {
+	launch maps "${@:2}" cat /proc/self/maps
+	[ "$(grep -o '/.*/libusrcache-.*' maps.out | sort -u)" = "$1" ]
+}
+
+test_run_loads_one_library() {
+	preloads "$GUARD"
+	USRCACHE_RUN_CACHE=off preloads "$GUARD"
+	LD_PRELOAD=$PRELOAD preloads "$GUARD"
+	preloads "$PRELOAD" --cache
+	preloads "$PRELOAD" --remote=none
+	preloads "$PRELOAD" --gpu=cuda
+	USRCACHE_RUN_CACHE=yes preloads "$PRELOAD"
+	USRCACHE_RUN_CACHE=no preloads "$PRELOAD" --cache
+	USRCACHE_RUN_REMOTE=exact preloads "$PRELOAD"
+	USRCACHE_RUN_GPU=cuda preloads "$PRELOAD"
+	preloads "$PRELOAD" --cache "$USRCACHE" run
+	preloads "$PRELOAD" "$USRCACHE" run --cache
 }
 
 test_run_adds_to_ld_preload_once() {
 	LD_PRELOAD='libm.so.6 libdl.so.2' launch list printenv LD_PRELOAD
-	printed list "libm.so.6:libdl.so.2:$PRELOAD:$XPMEM"
+	printed list "libm.so.6:libdl.so.2:$GUARD:$XPMEM"
 	LD_PRELOAD=libm.so.6 launch list "$USRCACHE" run printenv LD_PRELOAD
-	printed list "libm.so.6:$PRELOAD:$XPMEM"
+	printed list "libm.so.6:$GUARD:$XPMEM"
 	LD_PRELOAD='' launch list printenv LD_PRELOAD
-	printed list "$PRELOAD:$XPMEM"
+	printed list "$GUARD:$XPMEM"
 
-	cp "$PRELOAD" .
-	cp "$PRELOAD" not-libusrcache-preload.so
-	LD_PRELOAD=./libusrcache-preload.so::./not-libusrcache-preload.so launch list printenv LD_PRELOAD
-	printed list "./not-libusrcache-preload.so:$PRELOAD:$XPMEM"
+	cp "$GUARD" .
+	echo 'int unused;' | cc -shared -o not-libusrcache-guard.so -xc -
+	LD_PRELOAD=./libusrcache-guard.so::./not-libusrcache-guard.so launch list printenv LD_PRELOAD
+	printed list "./not-libusrcache-guard.so:$GUARD:$XPMEM"
 }
 
 # Like conda's MVAPICH, this program finds a libxpmem of its own by an RPATH.
@@ -134,21 +163,104 @@ test_run_selects_our_libxpmem() {
 test_run_passes_its_options_on() {
 	launch none env
 	[ "$(grep -c ^USRCACHE_ none.out)" = 0 ]
-	launch all --stats --remote pages --report options printenv USRCACHE_RUN_{STATS,REMOTE,REPORT}
-	printed all $'1\npages\n'"$WORK/options"
+	launch all --stats --require --remote pages --report options \
+		printenv USRCACHE_RUN_{STATS,REQUIRE,CACHE,REMOTE,REPORT}
+	printed all $'1\n1\n1\npages\n'"$WORK/options"
 	launch nested --remote none --report options "$USRCACHE" run --remote exact \
 		printenv USRCACHE_RUN_{REMOTE,REPORT}
 	printed nested $'exact\n'"$WORK/options"
 }
 
-# The runtimes are those of always_ready.c.
-test_run_keeps_the_users_runtime_variables() {
-	launch ours printenv RUNTIME_{CACHE,HOOKS}
-	printed ours $'n\n^patcher'
-	RUNTIME_CACHE=y launch mine printenv RUNTIME_{CACHE,HOOKS}
-	printed mine $'y\n^patcher'
-	RUNTIME_CACHE='' launch empty --print-env
-	[ "$(grep RUNTIME empty.out)" = 'export RUNTIME_HOOKS=^patcher' ]
+test_run_reads_a_switch_in_any_words() {
+	local word
+
+	for word in 0 no Off false ''; do
+		USRCACHE_RUN_STATS=$word launch off true
+		exited off 0
+		[ ! -s off.err ]
+	done
+	for word in 1 yes ON true; do
+		USRCACHE_RUN_STATS=$word launch on true
+		said on "$NO_CACHE"
+	done
+}
+
+# Nothing but LD_PRELOAD changes what a runtime does, so a script that replaces it loses no cache.
+test_run_is_stock_once_ld_preload_is_replaced() {
+	local script=(bash -c 'LD_PRELOAD=libm.so.6 exec env')
+
+	env -i "${script[@]}" >stock
+	env -i "$USRCACHE" run --cache --require --report replaced "${script[@]}" >launched
+	grep -v ^USRCACHE_RUN_ launched | sort | diff - <(sort stock)
+	sum replaced
+	json replaced '[.protected, .processes, .unfinished_processes] == [null, 1, 1]'
+	grep 'did not finish.*exec()' replaced-table.out
+}
+
+test_run_leaves_one_report_for_a_wrapper_that_execs() {
+	local wrapper
+
+	printf '#!/bin/sh\nexec "$@"\n' >script-wrapper
+	chmod +x script-wrapper
+	printf '#include <unistd.h>\nint main(int n, char **v) { return execvp(v[1], v + 1); }\n' |
+		"${CC:-cc}" -static -o static-wrapper -xc -
+	for wrapper in {script,static}-wrapper; do
+		launch wrapped --report "by-$wrapper" "./$wrapper" ./script-wrapper /bin/true
+		jq -se 'map([.program, .finished]) == [["true", true]]' "by-$wrapper"/*
+	done
+}
+
+# Standard error is a file too, so even a complaint is beyond the limit.
+test_run_under_a_limit_on_file_size() {
+	local option program
+
+	echo 'int main(void) { return 7; }' >seven.c
+	"${CC:-cc}" -o dynamic-seven seven.c
+	"${CC:-cc}" -static -o static-seven seven.c
+	for program in ./{dynamic,static}-seven; do
+		for option in --stats --report=limited; do
+			record limited prlimit --fsize=0 "$USRCACHE" run $option "$program"
+			exited limited 7
+			record limited prlimit --fsize=0 "$USRCACHE" run --cache $option "$program"
+			exited limited 7
+		done
+	done
+	prlimit --fsize=0 "$USRCACHE" run --report limited true 2>&1 | grep 'cannot write.*ulimit -f'
+	record limited prlimit --fsize=0 "$USRCACHE" run ./no-such-program
+	exited limited 127
+}
+
+# sanitized NAME [CODE]: builds a program whose overflow AddressSanitizer catches.
+sanitized() {
+	printf '%s\n' '#include <stdlib.h>' "${2-}" \
+		'int main(int n, char **v) { char *volatile p = malloc(1); p[n - 1] = 0; free(p); }' |
+		gcc -fsanitize=address -o "$1" -xc -
+}
+
+# stays_sanitized STATUS ARGUMENT...: it runs, and an overflow ends it with that status.
+stays_sanitized() {
+	launch sound "${@:2}"
+	exited sound 0
+	[ ! -s sound.err ]
+	launch overflow "${@:2}" overflow
+	refused overflow "$1" heap-buffer-overflow
+}
+
+test_run_a_sanitized_program() {
+	local mode
+
+	sanitized plain-asan
+	sanitized own-options 'const char *__asan_default_options(void) { return "exitcode=42"; }'
+	for mode in -- --cache; do
+		stays_sanitized 1 $mode ./plain-asan
+		stays_sanitized 1 $mode sh -c 'exec "$@"' wrapper ./plain-asan
+		ASAN_OPTIONS=exitcode=9 stays_sanitized 9 $mode ./plain-asan
+		ASAN_OPTIONS=exitcode=9 stays_sanitized 9 $mode sh -c 'exec "$@"' wrapper ./plain-asan
+		stays_sanitized 42 $mode ./own-options
+		ASAN_OPTIONS=exitcode=9 stays_sanitized 9 $mode ./own-options
+	done
+	launch others printenv ASAN_OPTIONS
+	exited others 1
 }
 
 test_run_makes_the_report_folder() {
@@ -189,7 +301,9 @@ test_print_env_in_a_task_prolog() {
 }
 
 test_run_says_when_there_was_no_call() {
-	launch dynamic --stats --report dynamic true
+	launch guard --stats true
+	said guard "true: $NO_CACHE"
+	launch dynamic --cache --stats --report dynamic true
 	said dynamic "true: $NO_CALL"
 	jq -se 'map(.served) == [false]' dynamic/*
 }
@@ -205,20 +319,22 @@ test_run_speaks_for_a_static_program() {
 	for program in static static-pie script; do
 		PMIX_RANK=3 launch static --stats --report "of-$program" "./$program"
 		exited static 7
-		said static "$program rank 3: $NO_CALL"
+		said static "$program rank 3: $NO_CACHE"
 		jq -se "map([.program, .served, .hits]) == [[\"$program\", false, 0]]" "of-$program"/*
 	done
 	launch quiet ./static
 	[ ! -s quiet.err ]
 	USRCACHE_RUN_STATS=0 launch quiet --report quiet ./static
 	[ ! -s quiet.err ]
-	USRCACHE_RUN_STATS=1 launch inherited ./static
+	USRCACHE_RUN_STATS=no launch quiet ./static
+	[ ! -s quiet.err ]
+	USRCACHE_RUN_STATS=1 launch inherited --cache ./static
 	said inherited "$NO_CALL"
 
 	# The loader has no interpreter either, but the library speaks for what it runs.
 	loader=$(ldd /bin/true | awk '$1 ~ /^\// { print $1 }')
 	launch loader --stats "$loader" /bin/true
-	said loader "$NO_CALL"
+	said loader "$NO_CACHE"
 }
 
 # install_with LIBDIR: into ./prefix, from a copy of the build so as to leave that alone.
@@ -227,7 +343,7 @@ install_with() {
 
 	[ -d "$copy" ] || { mkdir "$copy"; cp -a "$BUILT"/{obj,lib} "$copy"; }
 	make -s -C "$HERE/../.." O="$copy" prefix="$WORK/prefix" libdir="$WORK/prefix/$1" \
-		install-tool install-preload install-xpmem-private "$copy/tool/usrcache-always-ready"
+		install-{tool,guard,preload,xpmem-private} "$copy/tool/usrcache-always-ready"
 	cp "$copy/tool/usrcache-always-ready" prefix/bin
 }
 
@@ -240,7 +356,7 @@ test_run_from_a_prefix_that_has_moved() {
 		mv prefix moved
 		ln -sf moved/bin/usrcache-always-ready link
 		record moved ./link run printenv LD_PRELOAD
-		printed moved "$WORK/moved/$libdir/libusrcache-preload.so:$WORK/moved/$libdir/${XPMEM#"$BUILT"/lib/}"
+		printed moved "$WORK/moved/$libdir/libusrcache-guard.so:$WORK/moved/$libdir/${XPMEM#"$BUILT"/lib/}"
 		moved/bin/usrcache report --help
 	done
 
@@ -251,10 +367,17 @@ test_run_from_a_prefix_that_has_moved() {
 		mv "$name" moved
 	done
 
+	rm moved/$libdir/libusrcache-preload.so
+	record uncached ./link run --cache printenv LD_PRELOAD
+	grep "^$WORK/moved/$libdir/libusrcache-guard.so:" uncached.out
+	said uncached "no $WORK/moved/$libdir/libusrcache-preload.so.* without --cache"
+	record uncached ./link run --cache --require echo ran
+	refused uncached 125 'no .*/libusrcache-preload.so: install'
+
 	rm -r moved/lib*
 	record incomplete ./link run sh -c 'echo "${LD_PRELOAD-unset}"'
 	printed incomplete unset
-	said incomplete "no $WORK/moved/$libdir/libusrcache-preload.so.* without the cache"
+	said incomplete "no $WORK/moved/$libdir/libusrcache-guard.so.* runs unguarded"
 	record incomplete ./link report .
 	refused incomplete 1 'not in this build.*jansson'
 }

@@ -4,6 +4,7 @@
  * like them. Unless told to exit, it prints its pid as /proc has it and its process group,
  * and waits for that group to be killed.
  */
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <infiniband/verbs.h>
 #include <sched.h>
@@ -16,6 +17,7 @@
 
 #include "helpers/util.h"
 #include "report/counters.h"
+#include "xpmem/xpmem.h"
 
 #define LOOKALIKE "/tmp/memfd:" USRC_COUNTERS_NAME
 
@@ -37,8 +39,8 @@ static void fork_and_stay(bool parent_stays)
 		pause();
 }
 
-/* Under "usrcache run", this makes one miss and nine hits. */
-static void reuse_a_buffer(void)
+/* Under "usrcache run --cache", this makes one miss and nine hits. */
+static struct ibv_pd *register_ten_times(void)
 {
 	struct ibv_device **devices = ibv_get_device_list(NULL);
 	struct ibv_context *context = devices && devices[0] ? ibv_open_device(devices[0]) : NULL;
@@ -46,11 +48,42 @@ static void reuse_a_buffer(void)
 	char *memory = map_anon(NULL, PAGE);
 
 	must(pd);
+	ibv_free_device_list(devices);
 	for (int i = 0; i < 10; i++) {
 		struct ibv_mr *mr = ibv_reg_mr(pd, memory, PAGE, IBV_ACCESS_LOCAL_WRITE);
 
 		must(mr && !ibv_dereg_mr(mr));
 	}
+	return pd;
+}
+
+static void reuse_a_buffer(void)
+{
+	register_ten_times();
+}
+
+/* LeakSanitizer would object to anything that was left, whether by us or by the library. */
+static void reuse_and_tidy_up(void)
+{
+	struct ibv_pd *pd = register_ten_times();
+	struct ibv_context *context = pd->context;
+
+	must(!ibv_dealloc_pd(pd) && !ibv_close_device(context));
+}
+
+#define PRELOADED(function) ((__typeof__(&function))dlsym(RTLD_DEFAULT, #function))
+
+/* Makes one segment and two attachments, with the libxpmem that the launcher has preloaded. */
+static void use_xpmem(void)
+{
+	struct xpmem_addr start = {};
+	xpmem_segid_t segment;
+
+	must(PRELOADED(xpmem_make));
+	segment = PRELOADED(xpmem_make)(map_anon(NULL, PAGE), PAGE, XPMEM_PERMIT_MODE, (void *)0600);
+	start.apid = PRELOADED(xpmem_get)(segment, XPMEM_RDWR, XPMEM_PERMIT_MODE, NULL);
+	for (int i = 0; i < 2; i++)
+		must(PRELOADED(xpmem_attach)(start, PAGE, NULL) != MAP_FAILED);
 }
 
 static int fill_with_counters(int fd, size_t size)
@@ -82,6 +115,16 @@ static void publish_in_a_container(void)
 	publish(sizeof(counters));
 	must(!unshare(CLONE_NEWPID));
 	fork_and_stay(false);
+}
+
+/* Its verdict is none that we know, and its job's id is odd and has no end. */
+static void publish_nonsense(void)
+{
+	counters.protection = (1ULL << 32) + USRC_PROTECTED;
+	memset(counters.job, 'x', sizeof(counters.job));
+	memcpy(counters.job, "\033\"\n", 3);
+	memset(counters.reserved, 'y', sizeof(counters.reserved));
+	publish(sizeof(counters));
 }
 
 /* An open of this one waits until the lease is given up. */
@@ -126,6 +169,9 @@ int main(int argc, char **argv)
 		void (*run)(void);
 	} modes[] = {
 		{ "reuser", reuse_a_buffer },
+		{ "tidy", reuse_and_tidy_up },
+		{ "sharer", use_xpmem },
+		{ "babbler", publish_nonsense },
 		{ "parent", bequeath },
 		{ "container", publish_in_a_container },
 		{ "impostor", publish_nothing_valid },

@@ -4,7 +4,7 @@
 
 # process FILE [FILTER]
 process() {
-	[ -d original ] || "$USRCACHE" run --report original true
+	[ -d original ] || "$USRCACHE" run --cache --report original true
 	mkdir -p "${1%/*}"
 	jq "${2:-.}" original/* >"$1"
 }
@@ -31,7 +31,9 @@ test_report_sums_a_job() {
 	sum job
 	exited job 0
 	[ ! -s job.err ]
-	json job 'del(.uncached) == {processes: 3, served_processes: 2, note: null, hit_rate: 0.975,
+	json job 'del(.uncached) == {protected: null, stale_hits_prevented: 0, caches: [], job: null,
+		jobs: [], stale_hits: [], xpmem_segments: 0, xpmem_attachments: 0,
+		unfinished_processes: 0, processes: 3, served_processes: 2, note: null, hit_rate: 0.975,
 		hits: 1950, misses: 50, registrations: 53, registrations_saved: 1950, invalidations: 8,
 		evictions: 1, registering_ns: 3500000, peak_pinned_bytes: 3145728, skipped: [],
 		largest: {hits: 990, misses: 40, registrations: 42, registrations_saved: 990,
@@ -41,11 +43,12 @@ test_report_sums_a_job() {
 		map_values([.count, .processes]) == {unwatchable: [31, 2], over_limit: [2, 1]}'
 
 	exited job-table 0
-	sed '/^$/,$d' job-table.out | tr -s ' ' | diff - <(
-		printf '%s\n' ' JOB MOST IN ONE' 'processes 3' 'hit rate 97.5%' 'hits 1950 990' \
+	sed '/^Uncached/,$d' job-table.out | tr -s ' ' | diff - <(
+		printf '%s\n' "protected no runtime's cache was found" 'processes 3' '' \
+			'--cache JOB MOST IN ONE' 'hit rate 97.5%' 'hits 1950 990' \
 			'misses 50 40' 'registrations 53 42' 'registrations saved 1950 990' \
 			'invalidations 8 5' 'evictions 1 1' 'time registering 3.500 ms 2.500 ms' \
-			'peak pinned bytes 3.0M 2.0M'
+			'peak pinned bytes 3.0M 2.0M' ''
 	)
 	grep -m 1 Uncached job-table.out | grep 'unwatchable: 31 calls in 2 processes'
 	grep 'remedy: .*ulimit -l' job-table.out
@@ -68,7 +71,7 @@ test_report_says_when_there_was_no_call() {
 	sum idle
 	exited idle 0
 	json idle '.served_processes == 0 and .hit_rate == null and (.note | contains("no call"))'
-	[ "$(wc -l <idle-table.out)" = 1 ]
+	[ "$(cut -d " " -f 1 idle-table.out | xargs)" = 'protected processes 1' ]
 	grep 'made no call.*dlvsym' idle-table.out
 }
 

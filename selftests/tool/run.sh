@@ -8,12 +8,11 @@ record_run() {
 	record "$1-required" "${@:2}" env -i "$USRCACHE" run --require /usr/bin/env
 }
 
-# was_served NAME [XPMEM]: the second is what must follow the preload library, by default our libxpmem.
+# was_served NAME [XPMEM]: the second is what must follow the guard library, by default our libxpmem.
 was_served() {
 	exited "$1" 0
-	grep -x "LD_PRELOAD=/run/usrcache/lib/libusrcache-preload.so${2-:/run/usrcache/lib/usrcache/xpmem/libxpmem.so.0}" \
+	grep -x "LD_PRELOAD=/run/usrcache/lib/libusrcache-guard.so${2-:/run/usrcache/lib/usrcache/xpmem/libxpmem.so.0}" \
 		"$1.out"
-	grep ^UCX_ "$1.out"
 	[ ! -s "$1.err" ]
 }
 
@@ -21,7 +20,7 @@ was_served() {
 ran_as_it_is() {
 	exited "$1" 0
 	[ ! -s "$1.out" ]
-	said "$1" "$2.* without the cache"
+	said "$1" "$2.* runs unguarded"
 	exited "$1-required" 125
 	[ -s "$1-required.err" ]
 }
@@ -29,8 +28,8 @@ ran_as_it_is() {
 scene_run_job() {
 	local reuser=(/run/usrcache/tool/publisher reuser exit)
 
-	record job-line "$USRCACHE" run --stats --report job "${reuser[@]}"
-	"$USRCACHE" run --require --report job "${reuser[@]}"
+	record job-line "$USRCACHE" run --cache --stats --report job "${reuser[@]}"
+	"$USRCACHE" run --cache --require --report job "${reuser[@]}"
 	record job "$USRCACHE" report job --json
 	record opens /run/usrcache/tool/opens-device "$USRCACHE" run --stats --report idle true
 	record opens-required /run/usrcache/tool/opens-device "$USRCACHE" run --require true
@@ -43,6 +42,31 @@ test_run_and_report_of_a_job() {
 		[2, 18, 2, 2, 2 * 4096] and .registering_ns > .largest.registering_ns'
 }
 
+scene_run_programs() {
+	local sanitized=(/run/usrcache/tool/publisher-asan tidy exit)
+
+	record sanitized "$USRCACHE" run "${sanitized[@]}"
+	record sanitized-cache "$USRCACHE" run --cache --stats "${sanitized[@]}"
+	record sharer-line "$USRCACHE" run --stats --report shared /run/usrcache/tool/publisher sharer exit
+	record shared "$USRCACHE" report shared --json
+	record adapter env -i "$USRCACHE" run --print-env
+}
+
+test_run_a_sanitized_program_that_registers() {
+	exited sanitized 0
+	exited sanitized-cache 0
+	said sanitized-cache 'hits=9 misses=1 '
+}
+
+test_run_reports_the_use_of_libxpmem() {
+	said sharer-line 'publisher: xpmem_segments=1 xpmem_attachments=2$'
+	json shared '[.xpmem_segments, .xpmem_attachments, .note] == [1, 2, null]'
+}
+
+test_run_sets_no_variable_of_a_runtime_beside_an_adapter() {
+	[ "$(cut -d = -f 1 adapter.out)" = 'export LD_PRELOAD' ]
+}
+
 test_run_opens_no_device_unless_required() {
 	[ "$(<opens.out) $(<opens-required.out)" = 'no yes' ]
 }
@@ -53,6 +77,11 @@ scene_run_readiness() {
 	echo N >/sys/module/usrcache/parameters/peer_access
 	record_run run-no-shares
 	echo Y >/sys/module/usrcache/parameters/peer_access
+	busybox mknod /dev/xpmem c 10 250
+	record_run run-real-xpmem
+	ln -sf usrcache /dev/xpmem
+	record_run run-linked-xpmem
+	rm /dev/xpmem
 	chmod 600 /dev/usrcache
 	record_run run-closed "${AS_USER[@]}"
 	chmod 666 /dev/usrcache
@@ -66,7 +95,12 @@ scene_run_readiness() {
 	cp -a /dev/usrcache /dev/usrcache.stale
 	rmmod usrcache
 	record_run run-unloaded
-	record run-unloaded-print "$USRCACHE" run --report unmade --print-env
+	record run-unloaded-print "$USRCACHE" run --cache --print-env
+	record run-unloaded-stats env -i "$USRCACHE" run --cache --stats /usr/bin/printenv LD_PRELOAD
+	record run-unloaded-report "$USRCACHE" run --report unguarded true
+	record run-unloaded-prolog "$USRCACHE" run --report unguarded --print-env
+	USRCACHE_RUN_REQUIRE=yes record run-unloaded-variable "$USRCACHE" run --stats echo ran
+	record run-unloaded-limit prlimit --fsize=0 "$USRCACHE" run false
 	mv /dev/usrcache.stale /dev/usrcache
 	record_run run-stale-device
 	rm /dev/usrcache
@@ -90,6 +124,11 @@ test_run_leaves_libxpmem_alone_without_shares() {
 	done
 }
 
+test_run_leaves_a_real_xpmem_in_place() {
+	was_served run-real-xpmem ''
+	was_served run-linked-xpmem
+}
+
 test_run_without_the_module() {
 	ran_as_it_is run-unloaded 'not loaded'
 	said run-unloaded-required 'modprobe usrcache'
@@ -98,7 +137,18 @@ test_run_without_the_module() {
 	exited run-unloaded-print 0
 	said run-unloaded-print 'nothing to set'
 	[ ! -s run-unloaded-print.out ]
-	[ ! -e unmade ]
+	exited run-unloaded-variable 125
+	[ ! -s run-unloaded-variable.out ]
+	exited run-unloaded-limit 1
+}
+
+# Only the library can find the caches that went unguarded.
+test_run_reports_even_without_the_module() {
+	[ "$(<run-unloaded-stats.out)" = /run/usrcache/lib/libusrcache-guard.so ]
+	exited run-unloaded-report 0
+	said run-unloaded-report 'not loaded, so the program runs unguarded'
+	jq -se 'map([.program, .finished]) == [["true", true]]' unguarded/*
+	grep -x 'export LD_PRELOAD=/run/usrcache/lib/libusrcache-guard.so' run-unloaded-prolog.out
 }
 
 test_run_with_a_device_that_does_not_work() {
@@ -138,7 +188,7 @@ test_run_leaves_a_privileged_program_as_it_is() {
 	for name in set-uid set-gid capable; do
 		ran_as_it_is $name 'gains privileges'
 	done
-	grep 'set-uid: made no call' set-uid-stats.err
+	grep 'set-uid: had no cache' set-uid-stats.err
 	jq -se 'map(.served) == [false]' set-uid/*
 }
 
