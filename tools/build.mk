@@ -7,7 +7,7 @@ TOOL_PACKAGES :=
 # The subcommands that are programs of their own: see main.c.
 TOOL_PROGRAMS :=
 
-TOOL_SOURCES += $(patsubst %,tools/%.c,prefix run environment executable readiness hits gpu) \
+TOOL_SOURCES += $(patsubst %,tools/%.c,prefix run environment executable readiness published gpu) \
 	plugins/report/summary.c plugins/report/file.c
 
 ifeq ($(PATH_MISSING),)

@@ -5,7 +5,7 @@
 
 #include <sys/types.h>
 
-#include "hits.h"
+#include "published.h"
 #include "usage.h"
 
 struct device_open {

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "report.h"
+#include "report/summary.h"
 #include "text.h"
 #include "tool.h"
 
@@ -15,7 +16,8 @@ static const char help[] =
 	"Usage: usrcache ps [--json]\n"
 	"Prints what each process holds in the module, beside the memory regions (MRS) that\n"
 	"RDMA devices report for it, and its VmPin and VmLck. A process under 'usrcache run'\n"
-	"also shows its hit rate. Run it as root to see every process.\n"
+	"also shows whether it is protected, the stale hits prevented, its use of libxpmem, its\n"
+	"job and, under --cache, its hit rate. Run it as root to see every process.\n"
 	"\n"
 	"  --json  one JSON object with exact numbers, not a table\n"
 	"\n"
@@ -51,12 +53,12 @@ static void print_cell(const struct usage *usage, enum quantity quantity)
 		printf("%*" PRIu64, width, value);
 }
 
-static void finish_row(const struct usage *usage, const struct hits *hits, const char *name)
+static void finish_row(const struct usage *usage, const struct published *published, const char *name)
 {
 	for (int i = 0; i < N_QUANTITIES; i++)
 		print_cell(usage, i);
 	putchar(' ');
-	print_hit_rate(strlen(HIT_RATE_HEADING), hits->hits, hits->misses);
+	print_hit_rate(strlen(HIT_RATE_HEADING), published->hits, published->misses);
 	putchar(' ');
 	print_visible(name);
 	putchar('\n');
@@ -65,7 +67,30 @@ static void finish_row(const struct usage *usage, const struct hits *hits, const
 static void print_row_without_process(const struct usage *usage, const char *name)
 {
 	printf("%7s %6s", "-", "-");
-	finish_row(usage, &(struct hits){}, name);
+	finish_row(usage, &(struct published){}, name);
+}
+
+/* This is a table of its own because a job's id, like a name, is any text and must end its row. */
+static void print_verdicts(const struct report *report)
+{
+	static const char *const verdicts[] = {
+		[USRC_NO_CACHE_FOUND] = "-", [USRC_PROTECTED] = "yes", [USRC_UNPROTECTED] = "NO",
+	};
+	const char *heading = "\n    PID PROTECTED STALE-HITS-PREVENTED XPMEM-SEGMENTS XPMEM-ATTACHMENTS JOB\n";
+
+	for (size_t i = 0; i < report->n_processes; i++) {
+		const struct published *published = &report->processes[i].published;
+
+		if (!report->processes[i].publishes)
+			continue;
+		printf("%s%7d %9s %20" PRIu64 " %14" PRIu64 " %17" PRIu64 " ", heading,
+		       report->processes[i].pid, verdicts[published->protection],
+		       published->stale_hits_prevented, published->xpmem[USRC_XPMEM_SEGMENTS],
+		       published->xpmem[USRC_XPMEM_ATTACHMENTS]);
+		print_visible(*published->job ? published->job : "-");
+		putchar('\n');
+		heading = "";
+	}
 }
 
 static void print_table(const struct report *report)
@@ -78,11 +103,12 @@ static void print_table(const struct report *report)
 		const struct process *process = &report->processes[i];
 
 		printf("%7d %6u", process->pid, process->uid);
-		finish_row(&process->usage, &process->hits, process->name);
+		finish_row(&process->usage, &process->published, process->name);
 	}
 	if (report->unattributed.of[OPENS] || report->unattributed.of[MEMORY_REGIONS])
 		print_row_without_process(&report->unattributed, "(unattributed)");
 	print_row_without_process(&report->totals, "(node)");
+	print_verdicts(report);
 	if (report->n_processes)
 		fputs(legend, stdout);
 
@@ -104,14 +130,28 @@ static void finish_json_usage(const struct usage *usage, int count)
 	putchar('}');
 }
 
-static void print_json_hits(const struct process *process)
+static void print_json_published(const struct process *process)
 {
-	fputs(",\"hits\":", stdout);
-	print_json_number(process->hits_known, process->hits.hits);
-	fputs(",\"misses\":", stdout);
-	print_json_number(process->hits_known, process->hits.misses);
+	const struct published *published = &process->published;
+	const struct {
+		const char *key;
+		uint64_t value;
+	} counts[] = {
+		{ "stale_hits_prevented", published->stale_hits_prevented },
+		{ "xpmem_segments", published->xpmem[USRC_XPMEM_SEGMENTS] },
+		{ "xpmem_attachments", published->xpmem[USRC_XPMEM_ATTACHMENTS] },
+		{ "hits", published->hits },
+		{ "misses", published->misses },
+	};
+
+	printf(",\"protected\":%s,\"job\":", usrc_protection_json(published->protection));
+	print_json_string(*published->job ? published->job : NULL);
+	for (size_t i = 0; i < ARRAY_SIZE(counts); i++) {
+		printf(",\"%s\":", counts[i].key);
+		print_json_number(process->publishes, counts[i].value);
+	}
 	fputs(",\"hit_rate\":", stdout);
-	print_json_hit_rate(process->hits.hits, process->hits.misses);
+	print_json_hit_rate(published->hits, published->misses);
 }
 
 static void print_json(const struct report *report)
@@ -126,7 +166,7 @@ static void print_json(const struct report *report)
 		printf("%s{\"pid\":%d,\"uid\":%u,\"name\":", i ? "," : "", process->pid,
 		       process->uid);
 		print_json_string(process->name);
-		print_json_hits(process);
+		print_json_published(process);
 		putchar(',');
 		finish_json_usage(&process->usage, N_QUANTITIES);
 	}

@@ -60,34 +60,35 @@ static void attribute(struct report *report, pid_t tid, const struct usage *usag
  * A child inherits its parent's memfd, and in a new pid namespace it can even have the
  * same pid. Returns the process that has been given this memfd so far, if any.
  */
-static struct process *find_hits(const struct report *report, const struct hits *hits)
+static struct process *find_publisher(const struct report *report, const struct published *published)
 {
 	for (size_t i = 0; i < report->n_processes; i++)
-		if (report->processes[i].hits_known && report->processes[i].hits.inode == hits->inode)
+		if (report->processes[i].publishes &&
+		    report->processes[i].published.inode == published->inode)
 			return &report->processes[i];
 	return NULL;
 }
 
 /* It makes a row for a process that has none, as when all its calls go uncached. */
-static void attribute_hits(struct report *report, const struct counters_descriptor *descriptor)
+static void attribute_published(struct report *report, const struct counters_descriptor *descriptor)
 {
 	struct process *process = find_process(report, descriptor->pid), *rival;
-	struct hits hits;
+	struct published published;
 
-	if ((process && process->hits_known) || !hits_read(descriptor, &hits))
+	if ((process && process->publishes) || !published_read(descriptor, &published))
 		return;
-	rival = find_hits(report, &hits);
-	if (rival && rival->hits.depth <= hits.depth)
+	rival = find_publisher(report, &published);
+	if (rival && rival->published.depth <= published.depth)
 		return;
 	if (rival) {
-		rival->hits = (struct hits){};
-		rival->hits_known = false;
+		rival->published = (struct published){};
+		rival->publishes = false;
 	}
 	attribute(report, descriptor->pid, &(struct usage){});
 	process = find_process(report, descriptor->pid);
 	if (process) {
-		process->hits = hits;
-		process->hits_known = true;
+		process->published = published;
+		process->publishes = true;
 	}
 }
 
@@ -215,7 +216,7 @@ bool report_collect(struct report *report)
 	for (size_t i = 0; i < opens.n_found; i++)
 		attribute(report, opens.found[i].owner, &opens.found[i].usage);
 	for (size_t i = 0; i < opens.n_counters; i++)
-		attribute_hits(report, &opens.counters[i]);
+		attribute_published(report, &opens.counters[i]);
 	count_regions(report);
 	for (size_t i = 0; i < report->n_processes; i++)
 		read_vm(&report->processes[i]);

@@ -5,7 +5,7 @@
 
 #include <sys/types.h>
 
-#include "hits.h"
+#include "published.h"
 #include "usage.h"
 
 struct process {
@@ -13,8 +13,8 @@ struct process {
 	uid_t uid;
 	char name[64];	/* any bytes that it likes: print it through text.h */
 	struct usage usage;
-	struct hits hits;	/* zero unless @hits_known */
-	bool hits_known;
+	struct published published;	/* zero unless @publishes */
+	bool publishes;
 };
 
 struct report {

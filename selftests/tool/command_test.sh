@@ -18,8 +18,8 @@ HERE=$(dirname "$(realpath "$0")")
 . "$HERE/metrics.sh"
 # shellcheck source=selftests/tool/run.sh
 . "$HERE/run.sh"
-# shellcheck source=selftests/tool/hit_rate.sh
-. "$HERE/hit_rate.sh"
+# shellcheck source=selftests/tool/published.sh
+. "$HERE/published.sh"
 
 USRCACHE=/run/usrcache/bin/usrcache
 COMMANDS=(status ps metrics)

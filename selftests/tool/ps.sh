@@ -86,7 +86,8 @@ test_ps_counts_each_open_once() {
 		pinned_bytes: (13 * 4096), invalidations: 6, grants: 1, peer_read_bytes: 100,
 		peer_written_bytes: 200, memory_regions: 2, memory_region_bytes: 600,
 		vm_pin_bytes: (2 * 4096), vm_lck_bytes: (3 * 4096), hits: null, misses: null,
-		hit_rate: null}'
+		hit_rate: null, protected: null, stale_hits_prevented: null, job: null,
+		xpmem_segments: null, xpmem_attachments: null}'
 	json root-ps '[.processes[].name] == ["busy", "headless", "lender", "leaker"]'
 }
 

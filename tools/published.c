@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "files.h"
-#include "hits.h"
+#include "published.h"
 
 /* Unlike fstat(), this asks nothing of the file system, which may never answer. */
 static bool find_mount(int fd, uint64_t *mount)
@@ -78,7 +78,7 @@ static uint64_t innermost_pid(pid_t pid, unsigned int *depth)
 	return innermost;
 }
 
-bool hits_read(const struct counters_descriptor *descriptor, struct hits *hits)
+bool published_read(const struct counters_descriptor *descriptor, struct published *published)
 {
 	static struct usrc_counters counters;
 	const int fd = open_memfd(descriptor);
@@ -90,10 +90,15 @@ bool hits_read(const struct counters_descriptor *descriptor, struct hits *hits)
 	whole = !fstat(fd, &file) && pread(fd, &counters, sizeof(counters), 0) == sizeof(counters);
 	close(fd);
 	if (!whole || counters.magic != USRC_COUNTERS_MAGIC || !counters.pid ||
-	    counters.pid != innermost_pid(descriptor->pid, &hits->depth))
+	    counters.pid != innermost_pid(descriptor->pid, &published->depth))
 		return false;
-	hits->hits = usrc_counters_hits(&counters);
-	hits->misses = counters.misses;
-	hits->inode = file.st_ino;
+	published->hits = usrc_counters_hits(&counters);
+	published->misses = counters.misses;
+	published->protection = counters.protection <= USRC_UNPROTECTED ? counters.protection :
+									  USRC_NO_CACHE_FOUND;
+	published->stale_hits_prevented = counters.stale_hits_prevented;
+	memcpy(published->xpmem, counters.xpmem, sizeof(published->xpmem));
+	snprintf(published->job, sizeof(published->job), "%.*s", USRC_JOB_SIZE - 1, counters.job);
+	published->inode = file.st_ino;
 	return true;
 }
