@@ -169,9 +169,11 @@ Recommends:     libusrcache
 Suggests:       libusrcache-gpu usrcache-dkms
 
 %description tools
-The usrcache command gives unmodified programs the cache, through a preloaded
-library, and reports what it did for them. It also says whether a node is ready
-and who pins what, gives metrics for Prometheus, and looks up InfiniBand paths.
+The usrcache command guards the registration caches of UCX, libfabric and
+Open MPI in unmodified programs, through a preloaded library, and reports
+whether a job was protected. It can give a cache to a program that has none.
+It also says whether a node is ready and who pins what, gives metrics for
+Prometheus, and looks up InfiniBand paths.
 
 %prep
 %setup -q
@@ -330,6 +332,7 @@ depmod %{kernel}
 %license LICENSES/MIT
 %doc README.md DEVELOPERS.md docs
 %{_bindir}/usrcache
+%{_libdir}/libusrcache-guard.so
 %{_libdir}/libusrcache-preload.so
 %{_prefix}/libexec/usrcache
 %{_mandir}/man1/usrcache.1*

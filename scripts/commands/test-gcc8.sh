@@ -69,6 +69,11 @@ runs_on_old_glibc() {
 	on_old_glibc "$OUT/examples/peer"
 }
 
+guard_loads_on_old_glibc() {
+	USRCACHE_RUN_STATS=1 LD_PRELOAD=$OUT/lib/libusrcache-guard.so \
+		on_old_glibc "$OUT/bin/usrcache" --version 2>&1 | grep 'had no cache'
+}
+
 # Before glibc 2.36, dlsym(RTLD_NEXT) finds a symbol's oldest version, and not its default.
 preload_serves_on_old_glibc() {
 	guest env USRCACHE_RUN_STATS=1 LD_PRELOAD="$OUT/lib/libusrcache-preload.so" \
@@ -83,5 +88,6 @@ cached "$TOOLCHAIN" fetch_toolchain
 say "gcc 8 and glibc 2.28"
 check "gcc 8 builds it" builds_without_a_warning
 check "it runs on glibc 2.28" runs_on_old_glibc
+check "the guard library loads there" guard_loads_on_old_glibc
 check "the preload library serves there" preload_serves_on_old_glibc
 summary

@@ -76,10 +76,12 @@ user_builds_and_runs() {
 		pkg-config --exists --print-errors usrcache-path usrcache-fabric usrcache-gpu cray-udreg'
 }
 
-# The installed command must find the library and "usrcache report" from where it is.
+# The installed command must find both libraries and "usrcache report" from where it is.
 user_runs_and_reports() {
 	as_user usrcache run --require --report job true
-	as_user usrcache report job | grep '^1 of 1 process made no call'
+	as_user usrcache report job | grep '^1 of 1 process had no cache'
+	as_user usrcache run --require --cache --report job true
+	as_user usrcache report job | grep '^1 of 2 processes made no call'
 }
 
 # udev has loaded KVM if the processor can run virtual machines.
