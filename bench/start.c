@@ -37,17 +37,19 @@ static void compare(char *launcher, const char *preload, char *program)
 	char *const preloaded[] = { variable, NULL };
 	char *const direct[] = { program, NULL };
 	char *const launched[] = { launcher, "run", "--", program, NULL };
+	char *const cached[] = { launcher, "run", "--cache", "--", program, NULL };
 	struct contestant contestants[] = {
 		{ "bare", run_to_the_end, &(struct command){ direct, plain }, 0 },
 		{ "LD_PRELOAD alone", run_to_the_end, &(struct command){ direct, preloaded }, 0 },
 		{ "usrcache run", run_to_the_end, &(struct command){ launched, plain }, 0 },
+		{ "usrcache run --cache", run_to_the_end, &(struct command){ cached, plain }, 0 },
 	};
 
 	snprintf(variable, sizeof(variable), "LD_PRELOAD=%s", preload);
 	measure(contestants, ARRAY_SIZE(contestants), 1, 1, TURNS);
-	printf("%-18s %8s %8s\n", "start to exit", "us", "added");
+	printf("%-20s %8s %8s\n", "start to exit", "us", "added");
 	for (size_t i = 0; i < ARRAY_SIZE(contestants); i++)
-		printf("%-18s %8.0f %8.0f\n", contestants[i].name, contestants[i].best_ns / 1000,
+		printf("%-20s %8.0f %8.0f\n", contestants[i].name, contestants[i].best_ns / 1000,
 		       (contestants[i].best_ns - contestants[0].best_ns) / 1000);
 }
 
