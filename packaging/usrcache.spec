@@ -330,7 +330,7 @@ depmod %{kernel}
 
 %files tools
 %license LICENSES/MIT
-%doc README.md DEVELOPERS.md docs
+%doc README.md CHANGELOG.md DEVELOPERS.md docs
 %{_bindir}/usrcache
 %{_libdir}/libusrcache-guard.so
 %{_libdir}/libusrcache-preload.so
