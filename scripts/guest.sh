@@ -85,6 +85,10 @@ arm64_machine() {
 	arguments="console=ttyAMA0 SYSTEM=\"$(realpath "$kernel/arm64")\"" port=/dev/ttyS0
 }
 
+# The kernel patches its own code as it boots, and QEMU can run a patch's breakpoint after that
+# has gone. No module, ours least of all, has been loaded by then.
+qemu_spoiled_boot() { grep -q 'int3: 0000' "$1" && grep -q 'Modules linked in:[[:space:]]*$' "$1"; }
+
 # guest [OPTION...] COMMAND [ARG...]
 # Fails if the command does, or if it leaves the kernel unwell. The options are
 # those of "./run guest". The command runs in the current folder, read-only;
@@ -140,13 +144,16 @@ guest() {
 		-object 'memory-backend-ram,id=m0,size=2G' -numa 'node,cpus=0,memdev=m0'
 		-object 'memory-backend-ram,id=m1,size=2G' -numa 'node,cpus=1,memdev=m1')
 
-	timeout --foreground -k 5 "$limit" "${machine[@]}" \
-		-m 4G -nodefaults -nic none -display none -no-reboot \
-		-kernel "$kernel/vmlinuz" -initrd "$initramfs/initramfs" \
-		-append "$arguments loglevel=5 panic=-1 oops=panic $append" \
-		-chardev "file,id=console,path=${console//,/,,}" \
-		-virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
-		-virtfs "local,path=${share//,/,,},mount_tag=results,security_model=none" || true
+	for _ in 1 2; do
+		timeout --foreground -k 5 "$limit" "${machine[@]}" \
+			-m 4G -nodefaults -nic none -display none -no-reboot \
+			-kernel "$kernel/vmlinuz" -initrd "$initramfs/initramfs" \
+			-append "$arguments loglevel=5 panic=-1 oops=panic $append" \
+			-chardev "file,id=console,path=${console//,/,,}" \
+			-virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
+			-virtfs "local,path=${share//,/,,},mount_tag=results,security_model=none" || true
+		qemu_spoiled_boot "$console" || break
+	done
 
 	if grep -Eq "$KERNEL_REPORT" "$console"; then
 		grep -E -m1 -B2 -A80 "$KERNEL_REPORT" "$console" >&2
