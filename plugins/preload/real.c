@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include <dlfcn.h>
 #include <link.h>
-#include <string.h>
 
+#include "guard/object.h"
 #include "real.h"
-#include "rebind.h"
 
 struct usrc_verbs_calls usrc_verbs;
 bool usrc_real_is_isolated;
@@ -15,9 +14,7 @@ static bool found;
 /* A Python wheel has a copy under a name such as libibverbs-1a2b3c.so.1. */
 static bool is_libibverbs(const struct dl_phdr_info *object)
 {
-	const char *slash = strrchr(object->dlpi_name, '/');
-
-	return !strncmp(slash ? slash + 1 : object->dlpi_name, "libibverbs", strlen("libibverbs"));
+	return usrc_object_is_named(object, "libibverbs");
 }
 
 static int match_libibverbs(struct dl_phdr_info *object, size_t size, void *name)
@@ -106,8 +103,8 @@ static int isolate(struct dl_phdr_info *object, size_t size, void *unused)
 	(void)size;
 	(void)unused;
 	return is_libibverbs(object) &&
-	       !(usrc_rebind(object, "ibv_reg_mr", real.reg_mr) &&
-		 usrc_rebind(object, "ibv_reg_mr_iova2", real.reg_mr_iova2));
+	       !(usrc_object_rebind(object, "ibv_reg_mr", real.reg_mr) &&
+		 usrc_object_rebind(object, "ibv_reg_mr_iova2", real.reg_mr_iova2));
 }
 
 void usrc_real_isolate(void)

@@ -8,7 +8,6 @@
  */
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -48,7 +47,7 @@ void usrc_print_line(const struct usrc_text *line)
 
 void usrc_summary_print(const struct usrc_summary *summary)
 {
-	struct usrc_text line;
+	static struct usrc_text line;
 
 	usrc_summary_line(&line, summary);
 	usrc_print_line(&line);
@@ -58,7 +57,7 @@ void usrc_summary_print(const struct usrc_summary *summary)
 static void identify_process(char identity[IDENTITY_SIZE])
 {
 	int fd = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
-	char text[1024] = "", *field = NULL;
+	char text[512] = "", *field = NULL;
 	struct stat namespace;
 
 	*identity = '\0';
@@ -78,7 +77,7 @@ static void identify_process(char identity[IDENTITY_SIZE])
 static int open_file(const struct usrc_summary *summary, const char *dir,
 		     struct usrc_report_file *file, int flags)
 {
-	char host[sizeof(summary->host)], path[PATH_MAX], suffix[16] = "";
+	char host[sizeof(summary->host)], suffix[16] = "";
 	struct stat status;
 
 	memcpy(host, summary->host, sizeof(host));
@@ -86,10 +85,9 @@ static int open_file(const struct usrc_summary *summary, const char *dir,
 		*slash = '_';
 	if (file->number > 1)
 		snprintf(suffix, sizeof(suffix), ".%u", file->number - 1);
-	if (snprintf(path, sizeof(path), "%s/%s.%d%s.json", dir, host, getpid(), suffix) >=
-	    (int)sizeof(path))
+	if (snprintf(file->path, PATH_MAX, "%s/%s.%d%s.json", dir, host, getpid(), suffix) >= PATH_MAX)
 		return ENAMETOOLONG;
-	file->fd = open(path, OPEN_FLAGS | flags, 0666);
+	file->fd = open(file->path, OPEN_FLAGS | flags, 0666);
 	if (file->fd < 0)
 		return errno;
 	/* Whoever can write in the folder may have put something else under the name. */
@@ -140,8 +138,9 @@ static bool is_still_open(const struct usrc_report_file *file)
 }
 
 /* One write that covers all of the old text, so that a kill leaves one text or the other. */
-static int replace_text(struct usrc_report_file *file, struct usrc_text *json)
+static int replace_text(struct usrc_report_file *file)
 {
+	struct usrc_text *json = &file->text;
 	size_t size = min_size(file->size, sizeof(json->text));
 	ssize_t written;
 
@@ -155,9 +154,9 @@ static int replace_text(struct usrc_report_file *file, struct usrc_text *json)
 	return written < 0 ? errno : (size_t)written < json->len ? ENOSPC : 0;
 }
 
-static int save(const struct usrc_summary *summary, const char *dir, struct usrc_report_file *file,
-		struct usrc_text *json)
+static int save(const struct usrc_summary *summary, const char *dir, struct usrc_report_file *file)
 {
+	struct usrc_text *json = &file->text;
 	bool is_placeholder = !file->number && usrc_summary_is_blank(summary);
 	char identity[IDENTITY_SIZE] = "";
 	struct rlimit limit;
@@ -177,7 +176,7 @@ static int save(const struct usrc_summary *summary, const char *dir, struct usrc
 	file->is_open = !err;
 	if (err)
 		return err;
-	err = replace_text(file, json);
+	err = replace_text(file);
 
 	/* One stale hit is often the first of many, and an open is slow on a shared file system. */
 	if (summary->unfinished && summary->stale_hits_prevented)
@@ -190,14 +189,13 @@ void usrc_summary_save(const struct usrc_summary *summary, const char *dir,
 		       struct usrc_report_file *file)
 {
 	int saved_errno = errno, cancel, err;
-	struct usrc_text text;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
-	err = save(summary, dir, file, &text);
+	err = save(summary, dir, file);
 	pthread_setcancelstate(cancel, NULL);
 	if (err && !summary->unfinished) {
-		usrc_summary_complaint(&text, summary, dir, err);
-		usrc_print_line(&text);
+		usrc_summary_complaint(&file->text, summary, dir, err);
+		usrc_print_line(&file->text);
 	}
 	errno = saved_errno;
 }

@@ -6,6 +6,7 @@
 #ifndef USRC_REPORT_FILE_H
 #define USRC_REPORT_FILE_H
 
+#include <limits.h>
 #include <sys/types.h>
 
 #include "summary.h"
@@ -18,12 +19,16 @@ struct usrc_report_file {
 	int fd;
 	dev_t device;
 	ino_t inode;
+
+	/* Room to work in: we run deep inside a send, perhaps on a small stack. */
+	struct usrc_text text;
+	char path[PATH_MAX];
 };
 
 /* Makes one write to standard error, so that ranks which share it do not mix their lines. */
 void usrc_print_line(const struct usrc_text *line);
 
-/* Prints the line of --stats. */
+/* Prints the line of --stats. Only one thread may call this. */
 void usrc_summary_print(const struct usrc_summary *summary);
 
 /* Makes the file in @dir, or replaces its text. If a finished report is lost, it says so. */

@@ -121,11 +121,11 @@ struct usrc_counters *usrc_counters(void)
 static __attribute__((__noreturn__)) void refuse_to_go_on(enum usrc_runtime runtime)
 {
 	struct usrc_summary summary;
-	struct usrc_text line;
+	struct usrc_text *line = &findings->file.text;
 
 	summarize(&summary);
-	usrc_summary_refusal(&line, &summary, runtime);
-	usrc_print_line(&line);
+	usrc_summary_refusal(line, &summary, runtime);
+	usrc_print_line(line);
 	/* Not exit(): we are inside the runtime or the dynamic linker, whose locks are held. */
 	_exit(USRC_EXIT_CANNOT_SET_UP);
 }
@@ -213,7 +213,11 @@ static __attribute__((__destructor__)) void finish_report(void)
 	if (wants_line)
 		usrc_summary_print(&last_summary);
 	if (*report_dir && findings) {
+		/* A copy, because another thread may be working in the original. */
+		static struct usrc_report_file file;
+
 		WRITE_ONCE(findings->finished, true);
-		usrc_summary_save(&last_summary, report_dir, &findings->file);
+		file = findings->file;
+		usrc_summary_save(&last_summary, report_dir, &file);
 	}
 }

@@ -53,8 +53,8 @@ const struct usrc_reason_text usrc_reasons[USRC_NR_REASONS] = {
 	},
 	[USRC_NO_RESOURCES] = {
 		"no_resources",
-		"the library was out of memory, or of room for protection domains",
-		"free some memory, or use at most 1024 protection domains",
+		"the library was out of memory or of room for protection domains, or could not start its thread",
+		"free some memory, use at most 1024 protection domains, or raise the limit on tasks",
 	},
 };
 
