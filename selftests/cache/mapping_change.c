@@ -9,32 +9,6 @@
 #include "helpers/pipe_device.h"
 #include "mapping_change.h"
 
-bool kernel_has(struct memory *m, bool worked, int unknown, const char *what)
-{
-	must(worked || errno == unknown || errno == ENOSYS);
-	if (!worked)
-		m->missing = what;
-	return worked;
-}
-
-void discard(struct memory *m, char *addr, size_t len)
-{
-	bool worked = !madvise(addr, len, MADV_DONTNEED);
-
-	must(worked || m->flags & MAP_HUGETLB);
-	kernel_has(m, worked, EINVAL, "MADV_DONTNEED of hugetlb");
-}
-
-int open_userfaultfd(struct memory *m)
-{
-	int fd = (int)syscall(SYS_userfaultfd, UFFD_USER_MODE_ONLY);
-
-	if (fd < 0 && errno == EINVAL)
-		fd = (int)syscall(SYS_userfaultfd, 0);
-	kernel_has(m, fd >= 0, EPERM, "UFFD_USER_MODE_ONLY");
-	return fd;
-}
-
 /* Each reaches the module's comparison in another state. */
 static const struct trial {
 	unsigned int access;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <malloc.h>
@@ -12,6 +13,32 @@
 #include "helpers/memory.h"
 
 #define SMALL (16 * PAGE)
+
+bool kernel_has(struct memory *m, bool worked, int unknown, const char *what)
+{
+	must(worked || errno == unknown || errno == ENOSYS);
+	if (!worked)
+		m->missing = what;
+	return worked;
+}
+
+void discard(struct memory *m, char *addr, size_t len)
+{
+	bool worked = !madvise(addr, len, MADV_DONTNEED);
+
+	must(worked || m->flags & MAP_HUGETLB);
+	kernel_has(m, worked, EINVAL, "MADV_DONTNEED of hugetlb");
+}
+
+int open_userfaultfd(struct memory *m)
+{
+	int fd = (int)syscall(SYS_userfaultfd, UFFD_USER_MODE_ONLY);
+
+	if (fd < 0 && errno == EINVAL)
+		fd = (int)syscall(SYS_userfaultfd, 0);
+	kernel_has(m, fd >= 0, EPERM, "UFFD_USER_MODE_ONLY");
+	return fd;
+}
 
 /* Reserved neighbours keep other mappings out of a hole that a test makes. */
 static void reserve(struct memory *m, size_t len, size_t page)

@@ -59,4 +59,14 @@ void map_again(struct memory *m, char *at, size_t len);
 void start_stack_thread(struct memory *m);
 void end_stack_thread(struct memory *m);
 
+/*
+ * Whether a call worked. A kernel that is too old for it must fail with @unknown or ENOSYS,
+ * and the test is then skipped for want of @what.
+ */
+bool kernel_has(struct memory *m, bool worked, int unknown, const char *what);
+/* MADV_DONTNEED, which hugetlb has had only since Linux 5.18. */
+void discard(struct memory *m, char *addr, size_t len);
+/* A userfaultfd, or -1 on a kernel that gives an ordinary user none. */
+int open_userfaultfd(struct memory *m);
+
 #endif
