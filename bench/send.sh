@@ -1,39 +1,38 @@
 #!/bin/bash
 # SPDX-License-Identifier: MIT
-# send.sh [CONDA_PREFIX]: the table of "./run bench send". For root in a counting guest.
+# The table of "./run bench send". For root in a counting guest.
 set -euo pipefail
 shopt -s inherit_errexit
 
 BENCH=/run/usrcache/bench
-RUN=(/run/usrcache/bin/usrcache run --require --)
 
-# shellcheck source=selftests/runtimes/soft-roce.sh
-. "$(dirname "$0")/../selftests/runtimes/soft-roce.sh"
+# shellcheck source=selftests/runtimes/stacks.sh
+. "$(dirname "$0")/../selftests/runtimes/stacks.sh"
+stop_counting
 
-# row CACHE COMMAND...: a runtime's first row is the one that the others are compared with.
+# row NAME HOW COMMAND...
 row() {
-	local output name send register
+	local figures
 
-	output=$("${@:2}")
-	{ read -r name; read -r send; read -r register; } <<<"$output"
-	[ "$1" != 'its own' ] || OWN=$send
-	awk -v OFS=' | ' -v name="$name" -v cache="$1" -v send="$send" -v own="$OWN" \
-		-v register="$register" \
-		'BEGIN { print "| " name, cache, send, sprintf("%.4f", send / own), register " |" }'
+	figures=$("${@:3}" | tail -n 4 | paste -sd'|')
+	echo "| $1 | $2 | ${figures//|/ | } |"
 }
 
-rows() {
-	local program
+# rows STACK PROGRAM
+rows() (
+	"use_$1"
+	# It has libibverbs read /proc at each registration, and there are no huge pages here.
+	unset RDMAV_HUGEPAGES_SAFE
+	row "$1" alone "$BENCH/send_$2"
+	row "$1" guarded "$USRCACHE" run --require -- "$BENCH/send_$2"
+	[ "$2" != libfabric ] || row "$1" 'with libusrcache-fabric' $BENCH/send_monitor
+)
 
-	for program in "$BENCH"/send_{ucx,libfabric}; do
-		row 'its own' "$program"
-		row 'usrcache run' "${RUN[@]}" "$program"
-		row none "${RUN[@]}" env -u LD_PRELOAD "$program"
-	done
-	row 'its own, with our monitor' $BENCH/send_monitor
-}
-
-echo '| Runtime | Cache | A 1 MiB message | Ratio | Registering and releasing |'
-echo '|---|---|--:|--:|--:|'
-rows
-[ -z "${1:-}" ] || LD_LIBRARY_PATH=$1/lib rows
+echo '| Runtime | | A 1 MiB message | A hit | Beside a stale entry | A fresh 64 KiB buffer |'
+echo '|---|---|--:|--:|--:|--:|'
+rows ucx_1_13 ucx
+rows ucx_1_19 ucx
+rows ucx_1_22 ucx
+rows libfabric_1_17 libfabric
+rows libfabric_2 libfabric
+rows open_mpi_4_own_cache grdma

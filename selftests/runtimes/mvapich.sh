@@ -1,11 +1,9 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# mvapich.sh PREFIX [TEST...]
+# MVAPICH=PREFIX mvapich.sh [TEST...]
 # Runs stock MVAPICH's OSU benchmarks over our libxpmem, and prints TAP. For the guest.
 
-PREFIX=$1
-shift
-OSU=$PREFIX/libexec/osu-micro-benchmarks/mpi
+OSU=$MVAPICH/libexec/osu-micro-benchmarks/mpi
 RUN=(/run/usrcache/bin/usrcache run --require --)
 MESSAGE=$((1 << 20))
 
@@ -22,7 +20,7 @@ osu() {
 	local before
 
 	before=$(faulted_bytes)
-	timeout -k 5 300 "$PREFIX/bin/mpiexec" -n 2 "${RUN[@]}" "$OSU/$1" "${@:2}" \
+	timeout -k 5 300 "$MVAPICH/bin/mpiexec" -n 2 "${RUN[@]}" "$OSU/$1" "${@:2}" \
 		-c -i 2 -x 1 -m $MESSAGE:$MESSAGE 2>&1 | tee /tmp/osu
 	FAULTED=$(($(faulted_bytes) - before))
 	echo "peers faulted in $FAULTED bytes of shares"

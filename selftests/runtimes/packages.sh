@@ -8,7 +8,8 @@
 need_runtimes() {
 	need_guest
 	need_every_library
-	need 'libucx-dev:<ucp/api/ucp.h>'
+	need 'libucx-dev:<ucp/api/ucp.h>' 'liburing-dev:<liburing.h>' jq:jq \
+		libopenmpi-dev:mpicc openmpi-bin:mpirun lammps:lmp hpcc:hpcc python3-mpi4py:python3
 }
 
 # Prints the prefix of conda-forge's Open MPI, which brings its own UCX, libfabric and rdma-core.
@@ -34,16 +35,31 @@ rdma_programs() {
 	echo "$CACHE/rdma-programs"
 }
 
-fetch_mvapich() {
+fetch_conda_package() {
 	command -v micromamba >/dev/null || die "put micromamba on PATH"
-	say "fetching conda-forge's MVAPICH into $1"
-	quietly micromamba create -y -r "$1/mamba" -p "$1/prefix" --override-channels \
-		-c conda-forge 'mvapich=4.1'
+	say "fetching conda-forge's $2 into $1"
+	quietly micromamba create -y -r "$1/mamba" -p "$1/prefix" --override-channels -c conda-forge "$2"
 	rm -rf "$1/mamba"
 }
 
-# Prints the prefix, which has the OSU benchmarks and a real libxpmem too.
-conda_mvapich() {
-	cached "$CACHE/mvapich-4.1" fetch_mvapich
-	echo "$CACHE/mvapich-4.1/prefix"
+# conda_package NAME VERSION: prints its prefix. MVAPICH's has the OSU benchmarks and a real libxpmem.
+conda_package() {
+	cached "$CACHE/$1-$2" fetch_conda_package "$1=$2"
+	echo "$CACHE/$1-$2/prefix"
+}
+
+# Fetches every runtime and builds its sender. Sets STACKS to the variables that stacks.sh needs.
+prepare_stacks() {
+	local openmpi mpich mvapich ucx
+
+	need_runtimes
+	openmpi=$(conda_runtimes)
+	mpich=$(conda_package mpich 5.0)
+	mvapich=$(conda_package mvapich 4.1)
+	ucx=$(conda_package ucx 1.19)
+	build MPICH_PREFIX="$mpich" MVAPICH_PREFIX="$mvapich" lib "$BUILD/examples/mpi_stale" \
+		"$BUILD"/runtimes/{{ucx,libfabric}{,.so},openmpi{,-pg},grdma,mpich,mvapich} \
+		"$BUILD"/runtimes/{loader,load_race{,.so},slingshot,ucx_abort}
+	# shellcheck disable=SC2034
+	STACKS=(OPENMPI="$openmpi" MPICH="$mpich" MVAPICH="$mvapich" OLDER_UCX="$ucx")
 }

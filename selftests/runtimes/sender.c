@@ -1,99 +1,66 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/*
- * sender TRANSFERS: says which bytes a runtime delivers after a buffer's pages are replaced
- * behind libc's back, and whether libc is patched. Then sends one buffer TRANSFERS times.
- */
+/* sender SCENARIO...: sends messages through a stock runtime. For root in the guest. */
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <stdbool.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
-#include "runtime.h"
+#include "sender.h"
 
-/* At a fixed address, so that jobs.sh can have the kernel count its registrations. */
-#define REUSED_BUFFER ((void *)0x200000000000)
-
-#define READ_WRITE (PROT_READ | PROT_WRITE)
-#define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS)
+#define EVENTS "/sys/kernel/tracing/events/"
 #define CODE_BYTES 16
 
-enum { OLD = 1, NEW };
+struct context *context;
+struct link *main_link;
 
-static char *inbox;
+/* The checks of "usrcache run --require" are made by this same process. */
+static long launchers_watches;
 
-static char *map(void *address, int flags, int fd)
+bool arrives(struct link *link, char *from, char *to, size_t len, uint64_t seed)
 {
-	char *buffer = mmap(address, MESSAGE_BYTES, READ_WRITE, flags, fd, 0);
-
-	must(buffer != MAP_FAILED);
-	return buffer;
+	fill(from, len, seed);
+	runtime_transfer(link, from, to, len);
+	return !memcmp(from, to, len);
 }
 
-static bool inbox_is_all(char byte)
+void drop_pages(char *buffer, size_t len)
 {
-	return inbox[0] == byte && !memcmp(inbox, inbox + 1, MESSAGE_BYTES - 1);
+	must(!syscall(SYS_madvise, buffer, len, MADV_DONTNEED));
 }
 
-static void fill_and_send(char *buffer, char byte)
+/* Reads the main thread's line of an event's histogram, with no malloc() to disturb the heap. */
+static long count_of(const char *histogram)
 {
-	memset(buffer, byte, MESSAGE_BYTES);
-	memset(inbox, 0, MESSAGE_BYTES);
-	runtime_transfer(buffer, inbox);
+	static char text[1 << 16];
+	int fd = open(histogram, O_RDONLY);
+	size_t size = 0;
+	char key[32], *line;
+	ssize_t got;
+
+	must(fd >= 0);
+	while ((got = read(fd, text + size, sizeof(text) - 1 - size)) > 0)
+		size += got;
+	close(fd);
+	text[size] = '\0';
+	must(strstr(text, "Dropped: 0"));
+	snprintf(key, sizeof(key), " %d } hitcount:", getpid());
+	line = strstr(text, key);
+	return line ? strtol(line + strlen(key), NULL, 10) : 0;
 }
 
-static void raw_munmap(char *buffer, int fd)
+long registrations(void)
 {
-	(void)fd;
-	must(!syscall(SYS_munmap, buffer, MESSAGE_BYTES));
-	must(syscall(SYS_mmap, buffer, MESSAGE_BYTES, READ_WRITE, ANONYMOUS | MAP_FIXED_NOREPLACE,
-		     -1, 0L) == (long)buffer);
+	return count_of(EVENTS "kprobes/registration/hist");
 }
 
-static void punch_hole(char *buffer, int fd)
+long watches(void)
 {
-	(void)buffer;
-	must(!fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, MESSAGE_BYTES));
-}
-
-static void send_replaced(const char *name, void (*replace)(char *buffer, int fd))
-{
-	int fd = memfd_create("buffer", 0);
-	char *buffer;
-
-	must(fd >= 0 && !ftruncate(fd, MESSAGE_BYTES));
-	buffer = map(NULL, MAP_SHARED, fd);
-	/* Twice, in case the first goes another way while the connection is being made. */
-	for (int i = 0; i < 2; i++) {
-		fill_and_send(buffer, OLD);
-		must(inbox_is_all(OLD));
-	}
-	replace(buffer, fd);
-	fill_and_send(buffer, NEW);
-	printf("%s: %s bytes\n", name,
-	       inbox_is_all(NEW) ? "new" : inbox_is_all(OLD) ? "old" : "mixed");
-}
-
-/* Each message differs from the one before in every page. */
-static void send_reused(long transfers)
-{
-	char *buffer = map(REUSED_BUFFER, ANONYMOUS | MAP_FIXED_NOREPLACE, -1);
-	size_t page = getpagesize();
-
-	for (long i = 1; i <= transfers; i++) {
-		for (size_t at = 0; at < MESSAGE_BYTES; at += page)
-			buffer[at] = (char)i;
-		runtime_transfer(buffer, inbox);
-		for (size_t at = 0; at < MESSAGE_BYTES; at += page)
-			must(inbox[at] == (char)i);
-	}
-	printf("reused: %ld transfers\n", transfers);
+	return count_of(EVENTS "usrcache/usrcache_watch/hist") - launchers_watches;
 }
 
 /* Compares libc's munmap() with its file, where code is at the same offset as in memory. */
-static bool libc_is_patched(void)
+static void look_at_libc(void)
 {
 	const char *code = dlsym(dlopen("libc.so.6", RTLD_LAZY), "munmap");
 	char original[CODE_BYTES];
@@ -104,19 +71,44 @@ static bool libc_is_patched(void)
 	fd = open(libc.dli_fname, O_RDONLY);
 	must(pread(fd, original, CODE_BYTES, code - (char *)libc.dli_fbase) == CODE_BYTES);
 	close(fd);
-	return memcmp(code, original, CODE_BYTES) != 0;
+	printf("libc is %s\n", memcmp(code, original, CODE_BYTES) != 0 ? "patched" : "intact");
 }
+
+static const struct scenario {
+	const char *name;
+	void (*run)(void);
+} scenarios[] = {
+	{ "libc", look_at_libc },
+	{ "small", send_nothing_large },
+	{ "patterns", send_patterns },
+	{ "rotation", send_in_rotation },
+	{ "replaced", send_replaced },
+	{ "threads", send_from_threads },
+	{ "contexts", send_through_contexts },
+	{ "child", send_in_child },
+	{ "fork", send_across_fork },
+	{ "close", send_after_closing },
+	{ "once", send_once_replaced },
+	{ "wait", wait_to_be_killed },
+	{}
+};
 
 int main(int argc, char **argv)
 {
-	must(argc == 2);
+	must(argc > 1);
 	setlinebuf(stdout);
-	runtime_open();
-	inbox = map(NULL, ANONYMOUS, -1);
-	send_replaced("raw munmap", raw_munmap);
-	send_replaced("hole punch", punch_hole);
-	printf("libc: %s\n", libc_is_patched() ? "patched" : "intact");
-	send_reused(strtol(argv[1], NULL, 10));
-	runtime_close();
+	launchers_watches = watches();
+	context = runtime_open(!strcmp(argv[1], "threads"));
+	main_link = runtime_connect(context);
+	for (int i = 1; i < argc; i++) {
+		const struct scenario *scenario = scenarios;
+
+		while (scenario->name && strcmp(scenario->name, argv[i]) != 0)
+			scenario++;
+		must(scenario->name);
+		scenario->run();
+	}
+	runtime_disconnect(main_link);
+	runtime_close(context);
 	return 0;
 }
