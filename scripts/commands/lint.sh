@@ -5,7 +5,7 @@
 
 need_every_library
 need clang-tidy:clang-tidy shellcheck:shellcheck sparse:sparse perl:perl git:git g++:c++ \
-	'liburing-dev:<liburing.h>' 'libucx-dev:<ucs/memory/rcache.h>'
+	'liburing-dev:<liburing.h>' 'libucx-dev:<ucs/memory/rcache.h>' libopenmpi-dev:mpicc
 KSRC=$(kernel_source)
 export KSRC
 
@@ -44,12 +44,13 @@ kernel_style() {
 
 # clang-tidy needs each file's flags, so it sees what "make everything" would compile.
 tidy() {
-	local file flags
+	local file flags commands
 
-	make -nB O="$BUILD" everything | sed -n 's/^[^ ]* \(.*\) -MMD -MP -c -o [^ ]* \(.*\.c\)$/\2 \1/p' |
-		while read -r file flags; do
-			if grep -qxF "$file" <<<"$FILES"; then echo "$file -- ${flags% }"; fi
-		done | sed 's/ *$//' | xargs -r -P "$JOBS" -L 1 clang-tidy --quiet
+	commands=$(make -nB O="$BUILD" everything | sed -n 's/^[^ ]* \(.*\) -MMD -MP -MT [^ ]* -c -o [^ ]* \(.*\.c\)$/\2 \1/p')
+	[ -n "$commands" ] || die "no compiler command was recognized, so clang-tidy would check nothing"
+	while read -r file flags; do
+		if grep -qxF "$file" <<<"$FILES"; then echo "$file -- ${flags% }"; fi
+	done <<<"$commands" | sed 's/ *$//' | xargs -r -P "$JOBS" -L 1 clang-tidy --quiet
 }
 
 shell_style() {
