@@ -32,6 +32,17 @@ static bool poll_fd_is_ours(const struct usrc_wakeup *wakeup)
 	       !poll_for_input(wakeup, EPOLL_CTL_MOD, wakeup->pipe[READ_END]);
 }
 
+static bool is_intact(const struct usrc_wakeup *wakeup)
+{
+	return poll_fd_is_ours(wakeup) && end_is_ours(wakeup, WRITE_END);
+}
+
+/* Both ends, because writing to a pipe that has no reader raises SIGPIPE. */
+static bool pipe_is_ours(const struct usrc_wakeup *wakeup)
+{
+	return end_is_ours(wakeup, READ_END) && end_is_ours(wakeup, WRITE_END);
+}
+
 void usrc_wakeup_close(struct usrc_wakeup *wakeup)
 {
 	if (!wakeup->open)
@@ -49,7 +60,7 @@ int usrc_wakeup_open(struct usrc_wakeup *wakeup, int device_fd)
 	struct stat file;
 	int err;
 
-	if (wakeup->open && poll_fd_is_ours(wakeup) && end_is_ours(wakeup, WRITE_END))
+	if (wakeup->open && is_intact(wakeup))
 		return 0;
 	usrc_wakeup_close(wakeup);
 
@@ -77,8 +88,7 @@ void usrc_wakeup_toggle(struct usrc_wakeup *wakeup)
 {
 	char byte = 0;
 
-	/* Both ends, because writing to a pipe that has no reader raises SIGPIPE. */
-	if (!end_is_ours(wakeup, READ_END) || !end_is_ours(wakeup, WRITE_END)) {
+	if (!pipe_is_ours(wakeup)) {
 		usrc_wakeup_close(wakeup);
 		return;
 	}
@@ -87,4 +97,36 @@ void usrc_wakeup_toggle(struct usrc_wakeup *wakeup)
 	else
 		syscall(SYS_write, wakeup->pipe[WRITE_END], &byte, 1);
 	wakeup->signalled = !wakeup->signalled;
+}
+
+/* Edge-triggered, so that a report which nobody reads cannot keep the waiter awake. */
+int usrc_wakeup_add_device(const struct usrc_wakeup *wakeup, int device_fd)
+{
+	struct epoll_event event = { .events = EPOLLIN | EPOLLET };
+
+	if (!poll_fd_is_ours(wakeup))
+		return -EBADF;
+	return epoll_ctl(wakeup->poll_fd, EPOLL_CTL_ADD, device_fd, &event) && errno != EEXIST ? -errno : 0;
+}
+
+bool usrc_wakeup_wait(const struct usrc_wakeup *wakeup, int timeout_ms)
+{
+	struct epoll_event events[4];
+
+	return is_intact(wakeup) &&
+	       (epoll_wait(wakeup->poll_fd, events, ARRAY_SIZE(events), timeout_ms) >= 0 || errno == EINTR);
+}
+
+void usrc_wakeup_send(const struct usrc_wakeup *wakeup, const void *message, size_t size)
+{
+	if (pipe_is_ours(wakeup))
+		syscall(SYS_write, wakeup->pipe[WRITE_END], message, size);
+}
+
+size_t usrc_wakeup_receive(const struct usrc_wakeup *wakeup, void *messages, size_t size)
+{
+	long bytes = end_is_ours(wakeup, READ_END) ?
+		     syscall(SYS_read, wakeup->pipe[READ_END], messages, size) : 0;
+
+	return bytes > 0 ? bytes : 0;
 }

@@ -29,6 +29,21 @@ int usrc_wakeup_open(struct usrc_wakeup *wakeup, int device_fd);
 void usrc_wakeup_close(struct usrc_wakeup *wakeup);
 void usrc_wakeup_toggle(struct usrc_wakeup *wakeup);
 
+/*
+ * The rest are for a thread of our own that does the polling, and use the pipe for messages in
+ * place of usrc_wakeup_set(). They need no lock, but the caller must keep the wakeup open.
+ */
+
+/* From now on each change that the device reports ends one wait. Returns 0 or an errno. */
+int usrc_wakeup_add_device(const struct usrc_wakeup *wakeup, int device_fd);
+
+/* Sleeps until there may be work. Returns false if the program has closed a descriptor. */
+bool usrc_wakeup_wait(const struct usrc_wakeup *wakeup, int timeout_ms);
+
+/* A message is lost if the pipe is full or closed, but is never split. Neither call blocks. */
+void usrc_wakeup_send(const struct usrc_wakeup *wakeup, const void *message, size_t size);
+size_t usrc_wakeup_receive(const struct usrc_wakeup *wakeup, void *messages, size_t size);
+
 #pragma GCC visibility pop
 
 /* Says whether work waits in the library. */

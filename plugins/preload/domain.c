@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 #include <errno.h>
-#include <time.h>
 
 #include "cache/entry.h"
 #include "domain.h"
@@ -21,23 +20,15 @@ __thread struct usrc_call *usrc_current_call;
 /* This library serves registrations, besides guarding. */
 bool usrc_report_has_cache = true;
 
-static uint64_t now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000000000ULL + now.tv_nsec;
-}
-
 struct ibv_mr *usrc_register(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 			     unsigned int access)
 {
 	struct usrc_counters *counters = usrc_counters();
-	uint64_t start = now_ns();
+	uint64_t start = usrc_now_ns();
 	struct ibv_mr *mr = usrc_real()->reg_mr_iova2(pd, addr, length, iova, access);
 
 	if (counters) {
-		usrc_count(&counters->registering_ns, now_ns() - start);
+		usrc_count(&counters->registering_ns, usrc_now_ns() - start);
 		usrc_count(&counters->registrations, !!mr);
 	}
 	return mr;
@@ -142,8 +133,12 @@ static void make_cache(struct usrc_domain *domain, struct ibv_pd *pd, struct usr
 	driver.narrow_access = RIGHTS & ~USRCACHE_LOCAL_WRITE;
 	if (driver.is_good_range)
 		driver.is_good_range = is_good_range;
+	for (size_t i = 0; i < ARRAY_SIZE(driver.ambiguous_errors) && driver.is_good_range; i++)
+		WRITE_ONCE(usrc_domains->ambiguous_errors,
+			   usrc_domains->ambiguous_errors | 1ULL << -driver.ambiguous_errors[i]);
 
 	domain->is_closing = false;
+	domain->releaser_serial = 0;
 	err = usrc_cache_create(&attr, &driver, &domain->cache);
 	domain->why_no_cache = err == -ENOMEM ? USRC_NO_RESOURCES : USRC_NO_MODULE;
 	domain->context = pd->context;
@@ -200,6 +195,22 @@ struct usrc_domain *usrc_domain_get(struct ibv_pd *pd)
 	domain = usrc_domain_find(pd) ?: domain_add(pd, &gpus);
 	pthread_mutex_unlock(&usrc_domains->lock);
 	return domain;
+}
+
+bool usrc_domains_visit(void (*fn)(struct usrcache *cache, const void *arg), const void *arg)
+{
+	struct usrc_domains *domains = usrc_domains;
+	bool found = false;
+
+	pthread_mutex_lock(&domains->lock);
+	for (struct usrc_domain *domain = domains->slots; domain < domains->slots + USRC_MAX_DOMAINS; domain++) {
+		if (domain->cache) {
+			fn(domain->cache, arg);
+			found = true;
+		}
+	}
+	pthread_mutex_unlock(&domains->lock);
+	return found;
 }
 
 /*

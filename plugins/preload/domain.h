@@ -4,6 +4,7 @@
 #define USRC_PRELOAD_DOMAIN_H
 
 #include <pthread.h>
+#include <time.h>
 
 #include "core/thread.h"
 #include "real.h"
@@ -18,6 +19,7 @@ struct usrc_domain {
 	struct usrcache *cache;		/* NULL if there can be none */
 	struct ibv_context *context;
 	enum usrc_reason why_no_cache;
+	uint32_t releaser_serial;	/* atomic; names the releaser that listens for this cache */
 	bool is_mlx5;
 	bool is_closing;		/* the device will end the regions that are left */
 };
@@ -28,7 +30,9 @@ struct proxy;
 struct usrc_domains {
 	struct usrc_domain slots[USRC_MAX_DOMAINS];	/* open addressing; read with no lock */
 	struct usrc_counters *counters;			/* usrc_counters(); set before any slot */
-	pthread_mutex_t lock;				/* to change either */
+	pthread_mutex_t lock;				/* to change either, or to visit the caches */
+	pthread_mutex_t protection_lock;		/* see protection.c; taken before @lock */
+	uint64_t ambiguous_errors;			/* atomic; a bit for each errno that an adapter may give when short */
 
 	/* By thread number, but for 0: a free proxy, or NULL. */
 	struct {
@@ -51,6 +55,14 @@ struct usrc_call {
 extern struct usrc_domains *usrc_domains;
 
 extern __thread struct usrc_call *usrc_current_call __attribute__((__tls_model__("initial-exec")));
+
+static inline uint64_t usrc_now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000000000ULL + now.tv_nsec;
+}
 
 /* The slot at which the search for a domain starts. */
 static inline size_t usrc_domain_home(const struct ibv_pd *pd)
@@ -80,6 +92,9 @@ struct usrc_domain *usrc_domain_get(struct ibv_pd *pd);
 /* Asks the device, and counts that. It leaves errno as libibverbs does. */
 struct ibv_mr *usrc_register(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 			     unsigned int access);
+
+/* Calls @fn for each cache, and keeps it from being destroyed meanwhile. False if there is none. */
+bool usrc_domains_visit(void (*fn)(struct usrcache *cache, const void *arg), const void *arg);
 
 /* These deregister the idle entries, before a domain or a device goes. */
 void usrc_domain_release(struct ibv_pd *pd);

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MIT
-/* The calls that idle entries would make fail, if they did not go first. */
-#include <dlfcn.h>
+/* The calls of libibverbs that idle entries would make fail, if they did not go first. */
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <stdarg.h>
 #include <unistd.h>
 
 #include "domain.h"
+#include "libc.h"
 #include "watch/budget.h"
 
 __interposed int ibv_dealloc_pd(struct ibv_pd *pd)
@@ -26,12 +26,11 @@ __interposed int ibv_close_device(struct ibv_context *context)
 	return usrc_real()->close_device(context);
 }
 
-static int (*next_ioctl)(int fd, unsigned long request, ...);
-
-/* Early, because a signal handler may call ioctl(), and must not end up in dlsym(). */
-static __attribute__((__constructor__)) void find_next_ioctl(void)
+/* An RDMA cgroup's limit gives EAGAIN, and an adapter's tables any of the first three. */
+static bool may_be_shortage(int error)
 {
-	WRITE_ONCE(next_ioctl, (__typeof__(next_ioctl))dlsym(RTLD_NEXT, "ioctl"));
+	return error == ENOMEM || error == ENOSPC || error == EAGAIN ||
+	       (error < 64 && READ_ONCE(usrc_domains->ambiguous_errors) >> error & 1);
 }
 
 static int verbs_command(int fd, unsigned long request, void *arg)
@@ -39,9 +38,11 @@ static int verbs_command(int fd, unsigned long request, void *arg)
 	struct usrc_shortage shortage = usrc_shortage_begin(USRC_REGISTRATIONS, getpagesize());
 	int ret;
 
-	while ((ret = next_ioctl(fd, request, arg)) && errno == ENOMEM) {
+	while ((ret = usrc_next(ioctl)(fd, request, arg)) < 0 && may_be_shortage(errno)) {
+		int error = errno;
+
 		if (!usrc_budget_reclaim(NULL, &shortage)) {
-			errno = ENOMEM;
+			errno = error;
 			break;
 		}
 	}
@@ -49,10 +50,11 @@ static int verbs_command(int fd, unsigned long request, void *arg)
 }
 
 /*
- * Queues, rings and regions that we do not serve all count against the memlock limit.
- * Programs make them through inline functions and providers' own calls, which cannot be
- * interposed, but every one of those ends in this ioctl. A command that fails has done
- * nothing, so it can be made again. The cache sees to its own shortages.
+ * Queues, rings and regions that we do not serve all count against the memlock limit, and
+ * every object against an RDMA cgroup's. Programs make them through inline functions and
+ * providers' own calls, which cannot be interposed, but every one of those ends in this ioctl.
+ * A command that fails has done nothing, so it can be made again. The cache sees to its own
+ * shortages.
  */
 __interposed int ioctl(int fd, unsigned long request, ...)
 {
@@ -63,10 +65,8 @@ __interposed int ioctl(int fd, unsigned long request, ...)
 	arg = va_arg(args, void *);
 	va_end(args);
 
-	/* Another library's constructor may run before ours. */
-	if (unlikely(!READ_ONCE(next_ioctl)))
-		find_next_ioctl();
-	if (request == RDMA_VERBS_IOCTL && load_acquire(&usrc_process) && !usrc_current_call)
+	if (request == RDMA_VERBS_IOCTL && load_acquire(&usrc_domains) && load_acquire(&usrc_process) &&
+	    !usrc_current_call)
 		return verbs_command(fd, request, arg);
-	return next_ioctl(fd, request, arg);
+	return usrc_next(ioctl)(fd, request, arg);
 }

@@ -13,6 +13,8 @@
 
 #include "cache/hit.h"
 #include "domain.h"
+#include "protection.h"
+#include "releaser.h"
 #include "report/summary.h"
 
 #define REMOTE_RIGHTS (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
@@ -264,6 +266,7 @@ static struct ibv_mr *serve(const struct usrc_domain *domain, struct usrc_call *
 	usrc_current_call = call;
 	err = usrcache_get_ex(domain->cache, &request, &reg);
 	usrc_current_call = outer;
+	usrc_releaser_follow_up(domain);
 	if (err && call->missed) {
 		count_call(call, false);
 		errno = call->error;
@@ -312,6 +315,10 @@ static __noinline struct ibv_mr *reg_mr_slow(struct ibv_pd *pd, void *addr, size
 	if (!domain || !domain->cache)
 		return pass_through(pd, addr, length, (uintptr_t)addr, access,
 				    domain ? domain->why_no_cache : USRC_NO_RESOURCES);
+	if (!usrc_releaser_start(domain))
+		return pass_through(pd, addr, length, (uintptr_t)addr, access, USRC_NO_RESOURCES);
+	if (load_acquire(&usrc_protection_changes))
+		usrc_protection_apply();
 	return serve(domain, &call);
 }
 
@@ -323,7 +330,8 @@ static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t length, unsig
 	bool exact = wants_exact(access);
 	struct ibv_mr *mr;
 
-	if (likely(domain && domain->cache && !(access & ~PLAIN_ACCESS)))
+	if (likely(domain && domain->cache && !(access & ~PLAIN_ACCESS) &&
+		   !load_fenced(&usrc_protection_changes)))
 		reg = usrc_try_hit(domain->cache, addr, length, key_for(addr, length, access, exact));
 	mr = likely(reg) ? make_proxy(domain, reg, addr, length, access, exact) : NULL;
 	if (unlikely(!mr))

@@ -12,6 +12,7 @@ preload_in_guest() {
 			USRCACHE_RUN_REMOTE=$mode "$0/verbs_test" -t remote_key_reaches_what_the_mode_says \
 				-t rights_are_never_widened
 		done
+		env -u USRCACHE_RUN_REMOTE "$0/verbs_test" -t key_does_not_reach_the_next_owner_of_its_memory
 		LD_PRELOAD=$LD_PRELOAD:$0/rereg.so "$0/verbs_test" \
 			-t rereg_ends_the_key_that_it_replaces \
 			-t rereg_answers_as_for_a_real_region_and_spares_others
@@ -22,7 +23,17 @@ preload_in_guest() {
 			-t remote_key_does_not_open_the_allocation' /run/usrcache/preload
 }
 
+# These set up cgroups and namespaces, and move pages between nodes.
+preload_as_root() {
+	# shellcheck disable=SC2016
+	guest --numa --timeout 900 sh -c '
+		export LD_PRELOAD=/run/usrcache/lib/libusrcache-preload.so
+		"$0/give_way_test"
+		"$0/releaser_test"' /run/usrcache/preload
+}
+
 need_guest
 say "the preload library on soft-RoCE"
 build preload-tests
 suite preload preload_in_guest
+suite "preload as root" preload_as_root

@@ -5,6 +5,9 @@ PRELOAD_TEST_HELPERS := selftests/preload/counts.c selftests/helpers/util.c
 
 $(eval $(call program,preload/verbs_test,selftests/preload/verbs_test.c examples/loopback.c \
 	$(PRELOAD_TEST_HELPERS),,libibverbs))
+$(foreach name,give_way_test releaser_test,$(eval $(call program,preload/$(name), \
+	selftests/preload/$(name).c selftests/preload/job.c examples/loopback.c \
+	$(PRELOAD_TEST_HELPERS),,libibverbs)))
 $(eval $(call program,preload/loading_test,selftests/preload/loading_test.c $(PRELOAD_TEST_HELPERS)))
 $(O)/preload/loading_test: LOCAL_LIBS = -ldl
 
@@ -28,4 +31,5 @@ $(GPU_STANDIN): $(call objects,selftests/preload/gpu_standin.c lib/tests/fake_gp
 
 .PHONY: preload-tests
 everything preload-tests: $(PRELOAD) $(GPU_STANDIN) \
-	$(addprefix $(O)/preload/,verbs_test loading_test gpu_test plugin.so rereg.so)
+	$(addprefix $(O)/preload/,verbs_test give_way_test releaser_test loading_test gpu_test \
+		plugin.so rereg.so)

@@ -20,7 +20,7 @@ static __attribute__((constructor)) void load_providers(void)
 
 static bool mode_is(const char *mode)
 {
-	return !strcmp(getenv("USRCACHE_RUN_REMOTE") ?: "exact", mode);
+	return !strcmp(getenv("USRCACHE_RUN_REMOTE") ?: "none", mode);
 }
 
 FIXTURE(verbs) {
@@ -155,6 +155,52 @@ TEST_F(verbs, remote_key_reaches_what_the_mode_says)
 	EXPECT_EQ(!mode_is("none"), takes_remote_write(self, addr, rkey));
 	EXPECT_EQ(mode_is("pages") ? 1 : mode_is("exact") ? 2 : 3, REGISTRATIONS());
 	EXPECT_EQ(mode_is("none") ? 3 : 0, counts()->uncached[USRC_REMOTE_RIGHTS]);
+}
+
+TEST_F(verbs, key_does_not_reach_the_next_owner_of_its_memory)
+{
+	char *object = malloc(PAGE);
+	uintptr_t address = (uintptr_t)object;
+	struct ibv_mr *mr = ibv_reg_mr(self->pd, memset(object, 0, PAGE), PAGE, REMOTE);
+	uint32_t rkey;
+
+	must(mr);
+	rkey = mr->rkey;
+	EXPECT_EQ(0, ibv_dereg_mr(mr));
+	free(object);
+	object = malloc(PAGE);
+	must((uintptr_t)object == address);
+	EXPECT_EQ(!mode_is("none"), takes_remote_write(self, object, rkey));
+	free(object);
+}
+
+static bool registers(verbs_fixture *self, void *addr, size_t len, int access)
+{
+	struct ibv_mr *mr = ibv_reg_mr(self->pd, addr, len, access);
+
+	return mr && !ibv_dereg_mr(mr);
+}
+
+TEST_F(verbs, right_that_was_taken_away_is_not_registered)
+{
+	char *other = map_anon(NULL, LEN), *many = map_anon(NULL, 100 * PAGE);
+
+	ASSERT_TRUE(registers(self, other, LEN, LOCAL));
+	for (int way = 0; way < 4; way++) {
+		char *page = self->buffer + way * PAGE;
+
+		ASSERT_TRUE(registers(self, self->buffer, LEN, LOCAL));
+		ASSERT_TRUE(registers(self, self->buffer, LEN, LOCAL));
+		/* The last way comes after more calls than the library has room to note. */
+		for (int i = 0; way == 3 && i < 100; i++)
+			must(!mprotect(many + i * PAGE, PAGE, PROT_READ));
+		must(!(way == 1 ? pkey_mprotect(page, PAGE, PROT_READ, -1) :
+		       way == 2 ? syscall(SYS_mprotect, page, PAGE, PROT_NONE) : mprotect(page, 1, PROT_READ)));
+		EXPECT_FALSE(registers(self, self->buffer, LEN, LOCAL));
+		must(!mprotect(page, PAGE, PROT_READ | PROT_WRITE));
+		ASSERT_TRUE(registers(self, other, LEN, LOCAL));
+		EXPECT_EQ(2 + way + (way == 3), REGISTRATIONS());
+	}
 }
 
 TEST_F(verbs, another_iova_goes_straight_through)

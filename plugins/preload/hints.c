@@ -1,0 +1,252 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The calls of libc that a cache's pins, or the releaser's presence, would make fail or do less.
+ * Each has the obstacle removed, and goes on to libc unchanged.
+ *
+ * These are hints. A program that goes round them loses what they do, but gets no stale hit.
+ * Any of them may run in a signal handler or inside an allocator, so they take no lock.
+ */
+
+/* We define both mmap() and mmap64(), so the headers must not turn one into the other. */
+#undef _FILE_OFFSET_BITS
+#undef _TIME_BITS
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <linux/mempolicy.h>
+#include <sched.h>
+#include <stdarg.h>
+#include <sys/mman.h>
+#include <sys/shm.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "libc.h"
+#include "protection.h"
+#include "releaser.h"
+
+/* Older headers lack these. */
+#ifndef MADV_PAGEOUT
+#define MADV_PAGEOUT 21
+#endif
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25
+#endif
+
+/* Allocators use MADV_FREE all the time, and less than this is not worth waking a thread for. */
+#define MIN_FREED_BYTES (1UL << 20)
+
+#define __same_as(name) __attribute__((__alias__(#name)))
+
+/* Huge pages come from a small pool, so the very next call may need those that were just freed. */
+static void before_allocating_in(int fd)
+{
+	int saved_errno = errno;
+	struct statfs fs;
+
+	if (usrc_releaser_is_running() && !fstatfs(fd, &fs) && (uint32_t)fs.f_type == HUGETLBFS_MAGIC)
+		usrc_release_dead();
+	errno = saved_errno;
+}
+
+static void before_mmap(int flags, int fd)
+{
+	if (flags & MAP_HUGETLB)
+		usrc_release_dead();
+	else if (!(flags & MAP_ANONYMOUS))
+		before_allocating_in(fd);
+}
+
+/* The ring of a perf event shares the memlock limit with registrations, and says EPERM at it. */
+static bool should_mmap_again(long ret, int flags)
+{
+	return ret == -1 && errno == EPERM && !(flags & MAP_ANONYMOUS) && usrc_release_idle();
+}
+
+/* A pinned page cannot move. One pin holds a whole transparent huge page, so go a little wider. */
+static void before_moving(uintptr_t addr, size_t len)
+{
+	size_t page = getpagesize(), huge_page = page / sizeof(uint64_t) * page;
+	uintptr_t start = addr & -huge_page, end = (addr + len + huge_page - 1) & -huge_page;
+
+	if (end > start)
+		usrc_release_range(start, end - start, true);
+}
+
+static void before_madvise(uintptr_t addr, size_t len, int advice)
+{
+	if (advice == MADV_COLLAPSE || advice == MADV_PAGEOUT)
+		before_moving(addr, len);
+	/* The pages stay mapped, so the module says nothing, and the kernel cannot take pinned ones. */
+	else if (advice == MADV_FREE && len >= MIN_FREED_BYTES)
+		usrc_release_range(addr, len, false);
+}
+
+/* The kernel will not seal a file against writing while any of its pages is pinned. */
+static void before_fcntl(int command, unsigned int arg)
+{
+	if (command == F_ADD_SEALS && arg & F_SEAL_WRITE)
+		usrc_release_idle();
+}
+
+static void before_syscall(long number, const long *args)
+{
+	switch (number) {
+	case SYS_mmap:
+		before_mmap((int)args[3], (int)args[4]);
+		break;
+	case SYS_madvise:
+		before_madvise(args[0], args[1], (int)args[2]);
+		break;
+	case SYS_mbind:
+		if (args[5] & (MPOL_MF_MOVE | MPOL_MF_MOVE_ALL))
+			before_moving(args[0], args[1]);
+		break;
+	case SYS_move_pages:
+		/* With no nodes it only asks where the pages are. */
+		if (args[3])
+			usrc_release_idle();
+		break;
+	case SYS_migrate_pages:
+		usrc_release_idle();
+		break;
+	case SYS_unshare:
+	case SYS_setns:
+	case SYS_capset:
+		usrc_releaser_stop();
+		break;
+	}
+}
+
+/* libc has no functions for NUMA, so libnuma and hwloc come this way. */
+__interposed long syscall(long number, ...)
+{
+	long args[USRC_SYSCALL_ARGS], ret;
+
+	usrc_syscall_args(args, number);
+	before_syscall(number, args);
+	ret = usrc_next(syscall)(number, args[0], args[1], args[2], args[3], args[4], args[5]);
+	if (number == SYS_mprotect || number == SYS_pkey_mprotect)
+		usrc_protection_note(args[0], args[1], (int)args[2]);
+	return ret;
+}
+
+__interposed void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
+{
+	void *ret;
+
+	before_mmap(flags, fd);
+	ret = usrc_next(mmap)(addr, len, prot, flags, fd, offset);
+	if (should_mmap_again((long)ret, flags))
+		ret = usrc_next(mmap)(addr, len, prot, flags, fd, offset);
+	return ret;
+}
+
+__interposed void *mmap64(void *addr, size_t len, int prot, int flags, int fd, off64_t offset) __same_as(mmap);
+
+__interposed int shmget(key_t key, size_t size, int flags)
+{
+	if (flags & SHM_HUGETLB)
+		usrc_release_dead();
+	return usrc_next(shmget)(key, size, flags);
+}
+
+__interposed int fallocate(int fd, int mode, off_t offset, off_t len)
+{
+	before_allocating_in(fd);
+	return usrc_next(fallocate)(fd, mode, offset, len);
+}
+
+__interposed int fallocate64(int fd, int mode, off64_t offset, off64_t len) __same_as(fallocate);
+
+__interposed int posix_fallocate(int fd, off_t offset, off_t len)
+{
+	before_allocating_in(fd);
+	return usrc_next(posix_fallocate)(fd, offset, len);
+}
+
+__interposed int posix_fallocate64(int fd, off64_t offset, off64_t len) __same_as(posix_fallocate);
+
+__interposed int madvise(void *addr, size_t len, int advice)
+{
+	before_madvise((uintptr_t)addr, len, advice);
+	return usrc_next(madvise)(addr, len, advice);
+}
+
+__interposed int fcntl(int fd, int command, ...)
+{
+	va_list args;
+	long arg;
+
+	va_start(args, command);
+	arg = va_arg(args, long);
+	va_end(args);
+	before_fcntl(command, arg);
+	return usrc_next(fcntl)(fd, command, arg);
+}
+
+__interposed int fcntl64(int fd, int command, ...) __same_as(fcntl);
+
+/* A call that fails may have changed part of the range, so these two note it all the same. */
+__interposed int mprotect(void *addr, size_t len, int prot)
+{
+	int ret = usrc_next(mprotect)(addr, len, prot);
+
+	usrc_protection_note((uintptr_t)addr, len, prot);
+	return ret;
+}
+
+__interposed int pkey_mprotect(void *addr, size_t len, int prot, int key)
+{
+	int ret = usrc_next(pkey_mprotect)(addr, len, prot, key);
+
+	usrc_protection_note((uintptr_t)addr, len, prot);
+	return ret;
+}
+
+/*
+ * The next three change the calling thread alone, and the kernel refuses some of their uses in a
+ * process that has another. The next miss starts a releaser that inherits the change.
+ */
+__interposed int unshare(int flags)
+{
+	usrc_releaser_stop();
+	return usrc_next(unshare)(flags);
+}
+
+__interposed int setns(int fd, int type)
+{
+	usrc_releaser_stop();
+	return usrc_next(setns)(fd, type);
+}
+
+/* libc exports this, but no header of its own declares it. */
+__interposed __typeof__(*usrc_libc.capset) capset;
+
+int capset(void *header, const void *data)
+{
+	usrc_releaser_stop();
+	return usrc_next(capset)(header, data);
+}
+
+/* The releaser counts against RLIMIT_NPROC and a cgroup's pids.max, so it gives up its place. */
+__interposed int pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*fn)(void *),
+				void *arg)
+{
+	int err = usrc_next(pthread_create)(thread, attr, fn, arg);
+
+	if (err == EAGAIN && usrc_releaser_stop())
+		err = usrc_next(pthread_create)(thread, attr, fn, arg);
+	return err;
+}
+
+__interposed pid_t fork(void)
+{
+	pid_t pid = usrc_next(fork)();
+
+	if (pid < 0 && errno == EAGAIN && usrc_releaser_stop())
+		pid = usrc_next(fork)();
+	return pid;
+}

@@ -1,0 +1,211 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The preload library's thread must not break a program. It needs root. */
+#include <fcntl.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/resource.h>
+
+#include "counts.h"
+#include "helpers/harness.h"
+#include "job.h"
+
+#define LOCAL IBV_ACCESS_LOCAL_WRITE
+
+/* More than the thread's stack, out of which glibc takes it. */
+static __thread char large_thread_local[MIB] __attribute__((used));
+
+static char *start_releaser(void)
+{
+	char *page = leave_idle(map_anon(NULL, PAGE), PAGE, LOCAL);
+
+	must(threads() == 2);
+	return page;
+}
+
+static bool releaser_works(void)
+{
+	size_t before = pinned();
+
+	return !munmap(start_releaser(), PAGE) && soon(pinned() == before);
+}
+
+static void *do_nothing(void *arg)
+{
+	return arg;
+}
+
+static int run_thread(void *(*fn)(void *), void *arg)
+{
+	pthread_t thread;
+
+	return pthread_create(&thread, NULL, fn, arg) ?: pthread_join(thread, NULL);
+}
+
+TEST(thread_is_there_only_while_there_is_a_cache)
+{
+	use(map_anon(NULL, PAGE), PAGE, LOCAL | IBV_ACCESS_REMOTE_WRITE);
+	EXPECT_EQ(1, threads());
+	start_releaser();
+	must(!ibv_dealloc_pd(job_pd()));
+	EXPECT_TRUE(soon(threads() == 1));
+}
+
+/* A thread that did not block the signal would take it, and the process would end. */
+TEST(signals_are_left_to_the_program)
+{
+	sigset_t set;
+
+	start_releaser();
+	must(!pthread_sigmask(SIG_SETMASK, NULL, &set));
+	EXPECT_TRUE(sigisemptyset(&set));
+	sigaddset(&set, SIGTERM);
+	must(!pthread_sigmask(SIG_BLOCK, &set, NULL) && !kill(getpid(), SIGTERM));
+	usleep(100000);
+	EXPECT_EQ(SIGTERM, sigwaitinfo(&set, NULL));
+}
+
+TEST(thread_survives_a_stop_and_a_change_of_user)
+{
+	pid_t parent = getpid();
+
+	start_releaser();
+	must(!in_child(kill(parent, SIGSTOP); usleep(100000); kill(parent, SIGCONT)));
+	EXPECT_EQ(0, setuid(1000));
+	EXPECT_EQ(PAGE, pinned());
+	EXPECT_TRUE(releaser_works());
+}
+
+TEST(child_gets_a_thread_of_its_own)
+{
+	start_releaser();
+	EXPECT_EQ(0, in_child(must(threads() == 1 && !unshare(CLONE_NEWUTS) && releaser_works())));
+	EXPECT_TRUE(releaser_works());
+}
+
+TEST(no_descriptor_survives_exec)
+{
+	must(!syscall(SYS_close_range, 3, ~0U, 0) && !unsetenv("LD_PRELOAD"));
+	start_releaser();
+	EXPECT_EQ(0, in_child(execlp("sh", "sh", "-c",
+				     "! ls -l /proc/$$/fd/[3-9] /proc/$$/fd/?? 2>&- | grep -E 'pipe|eventpoll'",
+				     NULL); abort()));
+}
+
+static void *register_later(void *unused)
+{
+	usleep(200000);
+	leave_idle(map_anon(NULL, PAGE), PAGE, LOCAL);
+	return unused;
+}
+
+static void end_main_thread(bool leaves_another)
+{
+	pthread_t thread;
+
+	alarm(20);
+	start_releaser();
+	must(!leaves_another || !pthread_create(&thread, NULL, register_later, NULL));
+	pthread_exit(NULL);
+}
+
+static void *fork_and_end_main_thread(void *status)
+{
+	*(int *)status = in_child(end_main_thread(false));
+	return NULL;
+}
+
+TEST(process_ends_with_the_programs_last_thread)
+{
+	int status = -1;
+
+	EXPECT_EQ(0, in_child(end_main_thread(false)));
+	EXPECT_EQ(0, in_child(end_main_thread(true)));
+	must(!run_thread(fork_and_end_main_thread, &status));
+	EXPECT_EQ(0, status);
+}
+
+static void *use_page(void *page)
+{
+	use(page, PAGE, LOCAL);
+	return NULL;
+}
+
+TEST(entries_outlive_the_thread_that_made_them)
+{
+	char *page = map_anon(NULL, PAGE);
+
+	must(!run_thread(use_page, page) && !run_thread(use_page, page));
+	EXPECT_EQ(1, HITS());
+}
+
+TEST(process_can_enter_namespaces)
+{
+	int mounts = open("/proc/self/ns/mnt", O_RDONLY);
+
+	start_releaser();
+	EXPECT_EQ(0, setns(mounts, CLONE_NEWNS));
+	EXPECT_EQ(0, pinned());
+	start_releaser();
+	EXPECT_EQ(0, syscall(SYS_setns, mounts, CLONE_NEWNS));
+	start_releaser();
+	EXPECT_EQ(0, syscall(SYS_unshare, CLONE_THREAD));
+	start_releaser();
+	EXPECT_EQ(0, unshare(CLONE_NEWUSER));
+	EXPECT_TRUE(releaser_works());
+}
+
+TEST(thread_keeps_no_capability_that_the_program_drops)
+{
+	start_releaser();
+	limit_memlock(8 * MIB);
+	EXPECT_EQ(1, threads());
+}
+
+TEST(thread_gives_its_place_to_the_programs_own)
+{
+	enter_cgroup("pids.max", "2");
+	start_releaser();
+	EXPECT_EQ(0, run_thread(do_nothing, NULL));
+	must(eventually(read_number(JOB_CGROUP "/pids.current") == 1));
+	start_releaser();
+	EXPECT_EQ(0, in_child(usleep(1)));
+}
+
+TEST(nothing_is_cached_while_no_thread_can_be_had)
+{
+	char *page = map_anon(NULL, PAGE);
+	struct rlimit limit;
+
+	job_pd();
+	must(!getrlimit(RLIMIT_NPROC, &limit) && !setuid(1000));
+	must(!setrlimit(RLIMIT_NPROC, &(struct rlimit) { 1, limit.rlim_max }));
+	use(page, PAGE, LOCAL);
+	EXPECT_EQ(0, pinned());
+	EXPECT_EQ(1, counts()->uncached[USRC_NO_RESOURCES]);
+	must(!setrlimit(RLIMIT_NPROC, &limit));
+	EXPECT_TRUE(soon((use(page, PAGE, LOCAL), pinned())));
+}
+
+/* The numbers go to a pipe of the program's, which must keep its one byte. */
+TEST(program_may_close_the_threads_descriptors)
+{
+	int ends[2], first;
+	char bytes[64];
+
+	job_pd();
+	must(!pipe2(ends, O_NONBLOCK) && write(ends[1], "x", 1) == 1);
+	first = dup(0);
+	start_releaser();
+	for (int fd = first; fd < first + 16; fd++)
+		must(dup2(ends[fd % 2], fd) == fd);
+	must(!madvise(map_anon(NULL, PAGE), PAGE, MADV_PAGEOUT));
+	EXPECT_TRUE(soon(threads() == 1 && !pinned()));
+	EXPECT_EQ(1, read(ends[0], bytes, sizeof(bytes)));
+	for (int fd = first; fd < first + 16; fd++)
+		EXPECT_EQ(0, close(fd));
+	use(map_anon(NULL, PAGE), PAGE, LOCAL);
+	EXPECT_EQ(0, pinned());
+}
+
+TEST_HARNESS_MAIN
