@@ -40,6 +40,24 @@
 
 #define __same_as(name) __attribute__((__alias__(#name)))
 
+#ifdef __x86_64__
+#define FIRST_LIBC_VERSION "GLIBC_2.2.5"
+#else
+#define FIRST_LIBC_VERSION "GLIBC_2.17"
+#endif
+
+/*
+ * UCX, libfabric and Open MPI find mmap() and madvise() with dlsym(), and patch their code. They
+ * must find libc's, or they would miss the calls that malloc() makes. So these two of ours have a
+ * version that is not the default: the dynamic linker binds programs to it, and dlsym() skips it.
+ */
+#define INTERPOSE_UNSEEN(name)				\
+	__interposed __typeof__(name) unseen_##name;	\
+	__asm__(".symver unseen_" #name ", " #name "@" FIRST_LIBC_VERSION)
+
+INTERPOSE_UNSEEN(mmap);
+INTERPOSE_UNSEEN(madvise);
+
 /* Huge pages come from a small pool, so the very next call may need those that were just freed. */
 static void before_allocating_in(int fd)
 {
@@ -133,7 +151,7 @@ __interposed long syscall(long number, ...)
 	return ret;
 }
 
-__interposed void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
+void *unseen_mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
 {
 	void *ret;
 
@@ -144,7 +162,8 @@ __interposed void *mmap(void *addr, size_t len, int prot, int flags, int fd, off
 	return ret;
 }
 
-__interposed void *mmap64(void *addr, size_t len, int prot, int flags, int fd, off64_t offset) __same_as(mmap);
+__interposed void *mmap64(void *addr, size_t len, int prot, int flags, int fd, off64_t offset)
+	__same_as(unseen_mmap);
 
 __interposed int shmget(key_t key, size_t size, int flags)
 {
@@ -169,7 +188,7 @@ __interposed int posix_fallocate(int fd, off_t offset, off_t len)
 
 __interposed int posix_fallocate64(int fd, off64_t offset, off64_t len) __same_as(posix_fallocate);
 
-__interposed int madvise(void *addr, size_t len, int advice)
+int unseen_madvise(void *addr, size_t len, int advice)
 {
 	before_madvise((uintptr_t)addr, len, advice);
 	return usrc_next(madvise)(addr, len, advice);

@@ -28,6 +28,16 @@ TEST(nothing_is_loaded_or_opened_unasked)
 	EXPECT_TRUE(eventually(!read_number(SYSFS "opens")));
 }
 
+/* A runtime patches the code that dlsym() gives it, and has to see malloc()'s calls too. */
+TEST(runtimes_find_libcs_own_memory_calls)
+{
+	static const char *const names[] = { "mmap", "munmap", "mremap", "madvise", "shmat", "shmdt", "brk" };
+	void *libc = dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD);
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		EXPECT_EQ(dlsym(libc, names[i]), dlsym(RTLD_DEFAULT, names[i]));
+}
+
 TEST(loaded_late_and_locally_and_again)
 {
 	for (int i = 1; i <= 2; i++) {
