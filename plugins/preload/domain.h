@@ -13,13 +13,16 @@
 #define USRC_DOMAIN_BITS 10
 #define USRC_MAX_DOMAINS (1 << USRC_DOMAIN_BITS)
 
-/* Constant from when @pd is set until the program frees that domain. */
+/*
+ * Constant from when @pd is set until the program frees that domain, but for @releaser_serial.
+ * A hit finds it one instruction sooner while its size is a power of two.
+ */
 struct usrc_domain {
 	struct ibv_pd *pd;		/* atomic; NULL if this slot has never been used */
 	struct usrcache *cache;		/* NULL if there can be none */
 	struct ibv_context *context;
 	enum usrc_reason why_no_cache;
-	uint32_t releaser_serial;	/* atomic; names the releaser that listens for this cache */
+	uint16_t releaser_serial;	/* atomic; names the releaser that listens for this cache */
 	bool is_mlx5;
 	bool is_closing;		/* the device will end the regions that are left */
 };

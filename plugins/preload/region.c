@@ -250,7 +250,7 @@ static __always_inline struct ibv_mr *make_proxy(const struct usrc_domain *domai
 }
 
 /* Asks the cache in full, which may register. */
-static struct ibv_mr *serve(const struct usrc_domain *domain, struct usrc_call *call)
+static struct ibv_mr *serve(struct usrc_domain *domain, struct usrc_call *call)
 {
 	const struct usrcache_request request = {
 		.size = sizeof(request),
@@ -266,7 +266,6 @@ static struct ibv_mr *serve(const struct usrc_domain *domain, struct usrc_call *
 	usrc_current_call = call;
 	err = usrcache_get_ex(domain->cache, &request, &reg);
 	usrc_current_call = outer;
-	usrc_releaser_follow_up(domain);
 	if (err && call->missed) {
 		count_call(call, false);
 		errno = call->error;
@@ -276,13 +275,17 @@ static struct ibv_mr *serve(const struct usrc_domain *domain, struct usrc_call *
 	errno = saved_errno;
 	if (!err)
 		mr = make_proxy(domain, reg, call->addr, call->length, call->access, call->exact);
+	if (mr && !call->missed) {
+		count_hit();
+		return mr;
+	}
+
+	if (call->missed && !call->not_cached && !usrc_releaser_take_over(domain))
+		call->not_cached = -ENOMEM;
 	if (!mr)
 		return pass_through(domain->pd, call->addr, call->length, (uintptr_t)call->addr,
 				    call->access, USRC_NO_RESOURCES);
-	if (call->missed)
-		count_call(call, true);
-	else
-		count_hit();
+	count_call(call, true);
 	return mr;
 }
 
@@ -290,8 +293,15 @@ static struct ibv_mr *serve(const struct usrc_domain *domain, struct usrc_call *
 static struct usrc_domain *first_use(struct ibv_pd *pd)
 {
 	const struct usrc_real_calls *real = usrc_real();
+	int saved_errno = errno, cancel;
+	struct usrc_domain *domain;
 
-	return real && real->reg_mr_iova2 && make_proxies() ? usrc_domain_get(pd) : NULL;
+	/* ibv_reg_mr() is no cancellation point, but setting a domain up reads files. */
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
+	domain = real && real->reg_mr_iova2 && make_proxies() ? usrc_domain_get(pd) : NULL;
+	pthread_setcancelstate(cancel, NULL);
+	errno = saved_errno;
+	return domain;
 }
 
 static bool is_plain(const struct ibv_pd *pd, const void *addr, size_t length, unsigned int access)
@@ -315,23 +325,29 @@ static __noinline struct ibv_mr *reg_mr_slow(struct ibv_pd *pd, void *addr, size
 	if (!domain || !domain->cache)
 		return pass_through(pd, addr, length, (uintptr_t)addr, access,
 				    domain ? domain->why_no_cache : USRC_NO_RESOURCES);
-	if (!usrc_releaser_start(domain))
-		return pass_through(pd, addr, length, (uintptr_t)addr, access, USRC_NO_RESOURCES);
-	if (load_acquire(&usrc_protection_changes))
-		usrc_protection_apply();
 	return serve(domain, &call);
+}
+
+static __noinline struct ibv_mr *reg_mr_after_mprotect(struct ibv_pd *pd, void *addr, size_t length,
+						       unsigned int access)
+{
+	usrc_protection_apply();
+	return reg_mr_slow(pd, addr, length, access);
 }
 
 /* A request that must not be served needs no check here: no entry has its key, or covers it. */
 static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t length, unsigned int access)
 {
-	const struct usrc_domain *domain = usrc_domain_find(pd);
 	const struct usrcache_reg *reg = NULL;
-	bool exact = wants_exact(access);
+	const struct usrc_domain *domain;
 	struct ibv_mr *mr;
+	bool exact;
 
-	if (likely(domain && domain->cache && !(access & ~PLAIN_ACCESS) &&
-		   !load_fenced(&usrc_protection_changes)))
+	if (unlikely(load_fenced(&usrc_protection_changes)))
+		return reg_mr_after_mprotect(pd, addr, length, access);
+	domain = usrc_domain_find(pd);
+	exact = wants_exact(access);
+	if (likely(domain && domain->cache && !(access & ~PLAIN_ACCESS)))
 		reg = usrc_try_hit(domain->cache, addr, length, key_for(addr, length, access, exact));
 	mr = likely(reg) ? make_proxy(domain, reg, addr, length, access, exact) : NULL;
 	if (unlikely(!mr))

@@ -52,7 +52,7 @@ struct releaser {
 
 	/* Atomic. */
 	enum state state;
-	uint32_t serial;		/* counts the threads that have been started */
+	uint16_t serial;		/* counts the threads that have been started */
 	pid_t tid;			/* the latest, until it is known to have gone */
 	unsigned int users;		/* callers that are using @wakeup, which stays open for them */
 	uint32_t last_ticket;
@@ -202,8 +202,9 @@ static bool start_thread(void)
 		return get_state() == RUNNING;
 
 	if (!usrc_wakeup_open(&releaser->wakeup, -1)) {
-		releaser->pid = getpid();
-		WRITE_ONCE(releaser->serial, releaser->serial + 1);
+		WRITE_ONCE(releaser->pid, getpid());
+		/* Never 0, which is what a new domain has. */
+		WRITE_ONCE(releaser->serial, releaser->serial % UINT16_MAX + 1);
 		change_state(STOPPED, RUNNING);
 		if (create_thread())
 			return true;
@@ -283,34 +284,25 @@ static bool listen_to(struct usrc_domain *domain)
 	return listening;
 }
 
-/* Without the module, only a GPU's memory is ever cached. */
-static bool can_keep_entries(const struct usrc_domain *domain)
+/* A releaser that is running now has yet to empty the caches, so it will see the new entry. */
+static bool run_for(struct usrc_domain *domain)
 {
-	return usrc_client_device(&domain->cache->client) || attr_of(domain->cache)->nr_providers;
-}
+	bool running;
 
-bool usrc_releaser_start(struct usrc_domain *domain)
-{
-	int saved_errno = errno;
-	bool started;
-
-	if (!can_keep_entries(domain))
+	if (!enlist_keeper() || !usrc_fork_singleton((void **)&releaser, sizeof(*releaser)))
+		return false;
+	if (get_state() == RUNNING && READ_ONCE(domain->releaser_serial) == READ_ONCE(releaser->serial))
 		return true;
-	started = enlist_keeper() && usrc_fork_singleton((void **)&releaser, sizeof(*releaser));
-	if (started && (get_state() != RUNNING ||
-			READ_ONCE(domain->releaser_serial) != READ_ONCE(releaser->serial))) {
-		pthread_mutex_lock(&releaser->lock);
-		started = start_thread() && listen_to(domain);
-		pthread_mutex_unlock(&releaser->lock);
-	}
-	errno = saved_errno;
-	return started;
+	pthread_mutex_lock(&releaser->lock);
+	running = start_thread() && listen_to(domain);
+	pthread_mutex_unlock(&releaser->lock);
+	return running;
 }
 
 /* The releaser itself can come here, through an allocator, and so can the child of a vfork(). */
 static bool may_ask(void)
 {
-	return load_acquire(&releaser) && READ_ONCE(releaser->serial) && releaser->pid == getpid() &&
+	return load_acquire(&releaser) && READ_ONCE(releaser->pid) == getpid() &&
 	       READ_ONCE(releaser->tid) != syscall(SYS_gettid);
 }
 
@@ -318,7 +310,8 @@ static bool may_ask(void)
 static void wait_for_answer(uint32_t ticket)
 {
 	static const struct timespec a_while = { .tv_nsec = 10 * NS_PER_MS };
-	uint32_t *word = &releaser->answers[ticket % ANSWERS], serial = READ_ONCE(releaser->serial), seen;
+	uint32_t *word = &releaser->answers[ticket % ANSWERS], seen;
+	uint16_t serial = READ_ONCE(releaser->serial);
 	uint64_t deadline_ns = usrc_now_ns() + PATIENCE_NS;
 
 	while ((int32_t)(ticket - (seen = load_acquire(word))) > 0 && get_state() != STOPPED &&
@@ -343,16 +336,18 @@ static bool ask(struct request request, bool wait)
 	return true;
 }
 
-void usrc_releaser_follow_up(const struct usrc_domain *domain)
+bool usrc_releaser_take_over(struct usrc_domain *domain)
 {
-	if (!can_keep_entries(domain))
-		return;
-	/* If the releaser has ended meanwhile, it may have missed the new entry. */
-	if (unlikely(get_state() != RUNNING))
+	int saved_errno = errno;
+	bool running = run_for(domain);
+
+	if (!running)
 		usrcache_flush(domain->cache);
 	/* A get that has read the module's reports deregisters only a few of the dead. */
-	else if (unlikely(!is_quiet(domain->cache)))
+	else if (!is_quiet(domain->cache))
 		ask((struct request) {}, false);
+	errno = saved_errno;
+	return running;
 }
 
 void usrc_release_dead(void)

@@ -15,11 +15,11 @@
 
 #include "domain.h"
 
-/* Call this before a get that may miss. If it returns false, the request must not be cached. */
-bool usrc_releaser_start(struct usrc_domain *domain);
-
-/* Call this after that get. It hands over whatever the get has left undone. */
-void usrc_releaser_follow_up(const struct usrc_domain *domain);
+/*
+ * Call this after a miss that has made an entry. It starts the releaser if need be. If it cannot,
+ * it empties the domain's cache and returns false.
+ */
+bool usrc_releaser_take_over(struct usrc_domain *domain);
 
 /*
  * The rest are safe in a signal handler, leave errno alone, and do nothing if there is no

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <spawn.h>
 #include <sys/resource.h>
 
 #include "counts.h"
@@ -67,10 +68,11 @@ TEST(signals_are_left_to_the_program)
 
 TEST(thread_survives_a_stop_and_a_change_of_user)
 {
-	pid_t parent = getpid();
+	char *const argv[] = { "sh", "-c", "kill -STOP $PPID; sleep 0.1; kill -CONT $PPID", NULL };
+	pid_t child;
 
 	start_releaser();
-	must(!in_child(kill(parent, SIGSTOP); usleep(100000); kill(parent, SIGCONT)));
+	must(!posix_spawnp(&child, "sh", NULL, NULL, argv, environ) && !wait_for(child));
 	EXPECT_EQ(0, setuid(1000));
 	EXPECT_EQ(PAGE, pinned());
 	EXPECT_TRUE(releaser_works());
