@@ -6,7 +6,7 @@
  *
  *   pages		pinning and comparing a range
  *   gate, stats		what an owner opens with no system call; the counters
- *   reaper		keeping the OOM reaper away from an address space
+ *   signals, reaper	holding signals back; keeping the OOM reaper away from an address space
  *   space, charge	an address space: its notifier and tree; its limits
  *   context, watch	an open; what an invalidation does to a watch
  *   window_set, grant	bytes of a watch that peers may use

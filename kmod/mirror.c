@@ -22,6 +22,7 @@
 #include "compat.h"
 #include "entries.h"
 #include "mirror.h"
+#include "signals.h"
 
 /* A chunk lies within one of the peer's page tables. */
 #define CHUNK_PAGES 512
@@ -334,12 +335,16 @@ void usrcache_mirror_remove(struct usrcache_mirror *mirror)
  */
 int usrcache_mirror_prepare_peer(struct usrcache_space *peer)
 {
+	sigset_t mask;
 	int err = 0;
 
 	if (mmap_write_lock_killable(peer->mm))
 		return -ERESTARTNOINTR;
-	if (!peer->is_peer)
+	if (!peer->is_peer) {
+		usrcache_signals_block(&mask);
 		err = __mmu_notifier_register(NULL, peer->mm);
+		usrcache_signals_restore(&mask);
+	}
 	peer->is_peer = !err;
 	mmap_write_unlock(peer->mm);
 	if (err)

@@ -18,6 +18,7 @@
 
 #include "compat.h"
 #include "reaper.h"
+#include "signals.h"
 
 struct usrcache_reaper_guard {
 	struct mmu_interval_notifier notifier;
@@ -91,6 +92,7 @@ static struct usrcache_reaper_guard *guard_create(struct mm_struct *mm,
 						  struct usrcache_reaper_guard **slot)
 {
 	struct usrcache_reaper_guard *guard;
+	sigset_t mask;
 	int err;
 
 	/* The reaper has been here, and may have left an invalidation that never ends. */
@@ -101,7 +103,9 @@ static struct usrcache_reaper_guard *guard_create(struct mm_struct *mm,
 		return ERR_PTR(-ENOMEM);
 	INIT_WORK(&guard->remove_work, guard_remove);
 	guard->users = 1;
+	usrcache_signals_block(&mask);
 	err = mmu_interval_notifier_insert_locked(&guard->notifier, mm, 0, ULONG_MAX, &guard_ops);
+	usrcache_signals_restore(&mask);
 	if (err) {
 		kfree(guard);
 		return ERR_PTR(err == -EINTR ? -ERESTARTNOINTR : err);

@@ -14,6 +14,7 @@
 #include <linux/wait_bit.h>
 
 #include "compat.h"
+#include "signals.h"
 #include "space.h"
 
 /* A walk drops the lock after so many steps, since other users' tasks may be spinning on it. */
@@ -261,9 +262,13 @@ void usrcache_space_exit(void)
  */
 struct usrcache_space *usrcache_space_get(usrcache_invalidate_fn invalidate)
 {
-	struct mmu_notifier *notifier = mmu_notifier_get(&space_ops, current->mm);
+	struct mmu_notifier *notifier;
+	sigset_t mask;
 
-	/* Registering gives up at any signal, but open() is not expected to. */
+	usrcache_signals_block(&mask);
+	notifier = mmu_notifier_get(&space_ops, current->mm);
+	usrcache_signals_restore(&mask);
+	/* Registering still gives up if the task is to stop, but open() is not expected to fail. */
 	if (IS_ERR(notifier))
 		return PTR_ERR(notifier) == -EINTR ? ERR_PTR(-ERESTARTNOINTR) : ERR_CAST(notifier);
 	/* It is not called until there is a range, and those are added under the lock. */
