@@ -191,15 +191,20 @@ static int grant_bytes(struct usrcache_context *ctx, struct usrcache_grant *gran
 		       const struct usrcache_ioc_grant *arg)
 {
 	struct usrcache_watch *watch = usrcache_watch_find(ctx, arg->id);
+	bool write = arg->rights & USRCACHE_GRANT_WRITE;
 	u64 end;
+	int err;
 
 	if (!watch || usrcache_watch_is_dead(watch))
 		return -ESTALE;
 	if (arg->addr < watch->pages.start || check_add_overflow(arg->addr, arg->len, &end) ||
 	    end > usrcache_pages_end(&watch->pages))
 		return -ERANGE;
-	if (arg->rights & USRCACHE_GRANT_WRITE && !watch->pages.write)
+	if (write && !watch->pages.write)
 		return -EACCES;
+	err = READ_ONCE(watch->reprotected) ? usrcache_check_protection(arg->addr, end, write) : 0;
+	if (err)
+		return err;
 
 	grant->offset = arg->addr - watch->pages.start;
 	grant->len = arg->len;

@@ -61,19 +61,53 @@ static bool belongs_to_driver(struct vm_area_struct *vma)
 	return !S_ISREG(mode) && !S_ISBLK(mode);
 }
 
+static bool allows(const struct vm_area_struct *vma, bool write)
+{
+	return vma->vm_flags & (write ? VM_WRITE : VM_READ);
+}
+
 static int check_vma(struct vm_area_struct *vma, bool write)
 {
 	if (!vma)
 		return -EFAULT;
 	if (belongs_to_driver(vma))
 		return -EOPNOTSUPP;
-	if (!(vma->vm_flags & (write ? VM_WRITE : VM_READ)))
+	if (!allows(vma, write))
 		return -EACCES;
 	/* Writeback would clean the page, and never learn of later writes. */
 	if (write && (vma->vm_flags & VM_SHARED) && !is_vm_hugetlb_page(vma) &&
 	    !(vma->vm_file && shmem_mapping(vma->vm_file->f_mapping)))
 		return -EOPNOTSUPP;
 	return 0;
+}
+
+/**
+ * usrcache_check_protection() - Check that the current address space allows an access
+ * @addr: The first byte of a range that has been pinned.
+ * @end: The address after its last.
+ * @write: The access is a write. Otherwise, a read.
+ *
+ * Return: 0, -EACCES, -ESTALE if part of the range has been unmapped, or -EINTR.
+ */
+int usrcache_check_protection(unsigned long addr, unsigned long end, bool write)
+{
+	struct mm_struct *mm = current->mm;
+	int err = 0;
+
+	if (mmap_read_lock_killable(mm))
+		return -EINTR;
+	while (addr < end && !err) {
+		struct vm_area_struct *vma = vma_lookup(mm, addr);
+
+		if (!vma)
+			err = -ESTALE;
+		else if (!allows(vma, write))
+			err = -EACCES;
+		else
+			addr = vma->vm_end;
+	}
+	mmap_read_unlock(mm);
+	return err;
 }
 
 static bool is_shared_hugetlb(struct vm_area_struct *vma)
@@ -99,6 +133,8 @@ static int find_extent(struct usrcache_pages *pages, unsigned long addr, struct 
 		extent->end = min(vma->vm_end, usrcache_pages_end(pages));
 		extent->private = vma_is_cow_mapping(vma);
 		extent->may_force = !is_vm_hugetlb_page(vma) || (vma->vm_flags & VM_WRITE);
+		if (!extent->private)
+			WRITE_ONCE(pages->shared, true);
 		if (is_shared_hugetlb(vma))
 			WRITE_ONCE(pages->shared_hugetlb, true);
 	}

@@ -10,8 +10,9 @@
  * @nr: How many pages it has.
  * @pinned: The pages, or NULL while nothing is pinned.
  * @write: They are pinned for writing.
- * @shared_hugetlb: Some are in a shared hugetlb mapping. It is set before such a page
- *                  is pinned, and the notifier reads it with no lock.
+ * @shared: Some are in a shared mapping. It is set before such a page is pinned, and
+ *          the notifier reads it with no lock.
+ * @shared_hugetlb: The same, for a shared hugetlb mapping.
  * @forked: The process may have forked since. Only older kernels set it, in the notifier.
  */
 struct usrcache_pages {
@@ -19,6 +20,7 @@ struct usrcache_pages {
 	unsigned long nr;
 	struct page **pinned;
 	bool write;
+	bool shared;
 	bool shared_hugetlb;
 	bool forked;
 };
@@ -58,6 +60,7 @@ static inline unsigned long usrcache_pages_end(const struct usrcache_pages *page
 	return pages->start + (pages->nr << PAGE_SHIFT);
 }
 
+int usrcache_check_protection(unsigned long addr, unsigned long end, bool write);
 int usrcache_pages_pin(struct usrcache_pages *pages);
 void usrcache_pages_unpin(struct usrcache_pages *pages);
 enum usrcache_verdict usrcache_pages_compare(const struct usrcache_pages *pages,

@@ -90,6 +90,28 @@ static bool survives_hugetlb_unmap(struct usrcache_watch *watch,
 	return true;
 }
 
+/*
+ * mprotect() raises no event for a range that has no page table. A shared page can lose its
+ * table and still be the watch's, so in shared memory the event that removes it must count too.
+ */
+static bool may_change_protection(const struct usrcache_watch *watch, enum mmu_notifier_event event)
+{
+	if (event == MMU_NOTIFY_UNMAP)
+		return READ_ONCE(watch->pages.shared_hugetlb);
+	return event == MMU_NOTIFY_PROTECTION_VMA || READ_ONCE(watch->pages.shared);
+}
+
+/* Makes later grants check the range's protection, and tells the owner to ask for one. */
+static void note_protection(struct usrcache_watch *watch)
+{
+	struct usrcache_page *page = watch->ctx->page;
+
+	lockdep_assert_held(&watch->ctx->space->lock);
+
+	WRITE_ONCE(watch->reprotected, true);
+	WRITE_ONCE(page->protections, page->protections + 1);
+}
+
 /**
  * usrcache_watch_invalidate() - Kill a watch, or make it a suspect
  * @range: The watch's range.
@@ -109,6 +131,8 @@ void usrcache_watch_invalidate(struct interval_tree_node *range,
 			usrcache_run_worker_later(watch->ctx);
 		return;
 	}
+	if (may_change_protection(watch, inv->event))
+		note_protection(watch);
 	/*
 	 * mprotect() leaves pages mapped, except that it drops a shared hugetlb page table. But
 	 * on older kernels it leaves a private page such that the next write may replace it.

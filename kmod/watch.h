@@ -23,11 +23,13 @@
  * @resume_seq: If not 0, a comparison for the invalidations up to this number was cut short.
  * @resume_addr: It had found no difference below this address.
  * @cause: Why it died, or 0 while it lives.
+ * @reprotected: The protection of its range may have changed since it was pinned.
  * @published: User space knows of it. Until then it is never queued or found. It changes
  *             only with the context's mutex held too.
  *
  * Once it is published, the context's mutex keeps it from being freed. Peers read
- * @invalidated_seq, @verified_seq and @cause with only their grant's lock.
+ * @invalidated_seq, @verified_seq and @cause with only their grant's lock, and a new
+ * grant reads @reprotected with only the mutex.
  */
 struct usrcache_watch {
 	struct interval_tree_node range;
@@ -46,6 +48,7 @@ struct usrcache_watch {
 	u64 resume_seq;
 	unsigned long resume_addr;
 	enum usrcache_cause cause;
+	bool reprotected;
 	bool published;
 };
 

@@ -3,7 +3,8 @@
  * Exports through a gate, which ask nothing of the module once their pages are cached.
  *
  * Whatever cannot go this way gets an ordinary grant: the right to map or another user's
- * access, an export while every gate is open, and one after the effective uid has changed.
+ * access, an export while every gate is open, and one after the effective uid has changed. So
+ * does the first after the pages' protection may have changed, which only the module can check.
  */
 #include <sys/random.h>
 
@@ -29,10 +30,12 @@ static uint64_t next_key(struct gated_export *export, unsigned int number)
 
 /* Returns the gated grant of a watch that we hold, or NULL if it cannot serve this thread. */
 static const struct usrc_gated_grant *grant_of(struct usrc_device *device,
-					       struct usrc_set_entry *watch, uint64_t id)
+					       struct usrc_set_entry *watch, uint64_t id, bool write)
 {
 	struct usrc_gated_grant *grant = usrc_set_gated_grant(watch);
 
+	if (unlikely(READ_ONCE(grant->protections[write]) != usrc_protections(device)))
+		return NULL;
 	if (unlikely(!load_acquire(&grant->made)) &&
 	    !usrc_gated_grant_make(device, grant, id, gated_head.grant.tag))
 		return NULL;
@@ -54,7 +57,7 @@ static int export_through(struct usrcache_peer *peer, struct usrc_device *device
 			   terms->rights & USRCACHE_PEER_WRITE, &export->watch, &id);
 	if (err)
 		return usrc_kernel_explain_watch(err, terms);
-	grant = grant_of(device, export->watch, id);
+	grant = grant_of(device, export->watch, id, terms->rights & USRCACHE_PEER_WRITE);
 	if (!grant) {
 		usrc_set_put(watches, export->watch);
 		return NOT_GATED;

@@ -77,20 +77,23 @@ static int kernel_export(struct usrcache_peer *peer, struct record *record)
 		.len = terms->len,
 		.tag = terms->token.grant.tag,
 	};
+	bool write = terms->rights & USRCACHE_PEER_WRITE;
 	int err = -ESTALE;
 
 	if (!device_of(peer))
 		return usrc_peer_explain(-ENODEV);
 	for (int i = 0; i < MAX_ATTEMPTS && err == -ESTALE; i++) {
-		uint64_t id;
+		uint64_t id, protections = usrc_protections(device_of(peer));
 
-		err = usrc_set_get(watches, (void *)(uintptr_t)terms->addr, terms->len,
-				   terms->rights & USRCACHE_PEER_WRITE, &record->watch, &id);
+		err = usrc_set_get(watches, (void *)(uintptr_t)terms->addr, terms->len, write,
+				   &record->watch, &id);
 		if (err)
 			return usrc_kernel_explain_watch(err, terms);
 		grant.id = id;
 		err = grant_call(peer, USRCACHE_IOC_GRANT, &grant);
 		if (!err) {
+			/* The module has checked every page of the watch, so gates may serve again. */
+			WRITE_ONCE(usrc_set_gated_grant(record->watch)->protections[write], protections);
 			terms->token.grant = grant.out_token;
 			return 0;
 		}

@@ -12,8 +12,15 @@
 
 _Static_assert(USRCACHE_GATES == 64, "one bit of gates_taken for each");
 
-/* A watch's gated grant. It is all zero until one is made, and constant from then on. */
+/* A watch's gated grant. */
 struct usrc_gated_grant {
+	/*
+	 * The module's count of protection changes, from before it last found that the watch's
+	 * range may be read (element 0) or written (element 1). These are atomic.
+	 */
+	uint64_t protections[2];
+
+	/* These are zero until the grant is made, and constant from then on. */
 	struct usrcache_grant_token token;
 	uid_t uid;		/* the effective uid, for whom it was made */
 	bool made;		/* atomic; set last */
@@ -32,6 +39,11 @@ bool usrc_gated_grant_make(struct usrc_device *device, struct usrc_gated_grant *
 void usrc_gate_wait(const struct usrcache_gate *gate);
 
 #pragma GCC visibility pop
+
+static inline uint64_t usrc_protections(const struct usrc_device *device)
+{
+	return load_acquire(&device->page->protections);
+}
 
 /* Returns the number of a closed gate that is now the caller's alone, or -1. */
 static inline int usrc_gate_take(struct usrc_device *device)

@@ -266,11 +266,15 @@ static int add(struct usrc_set *set, uintptr_t addr, size_t len, bool write,
 {
 	unsigned int flags = USRC_WATCH_RECLAIM | USRC_WATCH_REQUIRED | (write ? USRC_WATCH_WRITE : 0);
 	struct usrc_set_entry *entry = usrc_set_table_alloc(&set->table);
+	struct usrc_device *device = usrc_client_device(&set->client);
 	struct usrc_watch watch = {};
 	int err;
 
 	if (!entry)
 		return -ENOMEM;
+	/* Making the watch checks the protection. */
+	entry->gated.protections[0] = device ? usrc_protections(device) : 0;
+	entry->gated.protections[1] = entry->gated.protections[0];
 	entry->range.addr = addr;
 	entry->range.len = len;
 	entry->holders = 1;

@@ -308,4 +308,32 @@ TEST_F(grant, admin_has_the_last_word)
 	write_text(PARAMETERS "max_grants", was);
 }
 
+static int export_and_revoke(struct usrcache_peer *peer, char *buffer, unsigned int rights)
+{
+	struct usrcache_token token;
+
+	return usrcache_peer_export(peer, buffer, LEN, rights, &token) ?:
+	       usrcache_peer_revoke(peer, &token);
+}
+
+TEST_F(grant, a_cached_pin_does_not_outlive_the_protection)
+{
+	/* The first goes through a gate, and the second does not. */
+	const unsigned int rights[] = { READ_WRITE, READ_WRITE | USRCACHE_PEER_MAP };
+	char *last = self->owned + LEN - PAGE;
+
+	for (size_t i = 0; i < ARRAY_SIZE(rights); i++) {
+		EXPECT_EQ(0, export_and_revoke(self->peer, self->owned, rights[i]));
+		must(!mprotect(last, PAGE, PROT_READ));
+		EXPECT_EQ(-EACCES, export_and_revoke(self->peer, self->owned, rights[i]));
+		EXPECT_EQ(0, export_and_revoke(self->peer, self->owned, USRCACHE_PEER_READ));
+		EXPECT_EQ(-EACCES, export_and_revoke(self->peer, self->owned, rights[i]));
+
+		must(!mprotect(last, PAGE, PROT_NONE));
+		EXPECT_EQ(-EACCES, export_and_revoke(self->peer, self->owned, USRCACHE_PEER_READ));
+		must(!mprotect(last, PAGE, PROT_READ | PROT_WRITE));
+		EXPECT_EQ(0, export_and_revoke(self->peer, self->owned, rights[i]));
+	}
+}
+
 TEST_HARNESS_MAIN

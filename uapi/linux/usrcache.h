@@ -47,7 +47,7 @@
 #define USRCACHE_DEVICE "/dev/usrcache"
 
 /* Rises when the interface gains something. Nothing is ever taken away. */
-#define USRCACHE_INTERFACE_VERSION 2
+#define USRCACHE_INTERFACE_VERSION 3
 
 #define USRCACHE_IOC_TYPE 0xBB
 
@@ -61,11 +61,16 @@
  * @gates_allowed: Zero until this open has gates, and while the admin has turned
  *                 peer access off or made max_grants small. Make ordinary grants
  *                 then, so as to get their errors.
+ * @protections: Advances when the protection of a watch's range may have changed.
+ *               Opening a gate checks nothing, so if this has moved since a watch
+ *               was made, make an ordinary grant on it, which does. It stays zero
+ *               before interface version 3.
  */
 struct usrcache_page {
 	__aligned_u64 changes;
 	__aligned_u64 revocations;
 	__aligned_u64 gates_allowed;
+	__aligned_u64 protections;
 };
 
 /**
@@ -218,7 +223,8 @@ struct usrcache_grant_token {
  *
  *  - ESTALE: There is no such watch, or it is dead.
  *  - ERANGE: The bytes are not all within it.
- *  - EACCES: WRITE was asked of a watch made for reading.
+ *  - EACCES: WRITE was asked of a watch made for reading, or the protection that
+ *    the bytes have now forbids the access. A later change does not end the grant.
  *  - EOPNOTSUPP: A right is not among those of USRCACHE_IOC_INFO.
  *  - ENOSPC: The address space has max_grants grants and shares.
  */
