@@ -157,6 +157,18 @@ static int check_range(u64 addr, u64 len)
 	return len >> PAGE_SHIFT > INT_MAX / sizeof(struct page *) ? -EFBIG : 0;
 }
 
+/* Writes the two outputs. That is cheaper than copying the whole struct back. */
+static int describe(const struct usrcache_call *call, const struct usrcache_watch *watch)
+{
+	struct usrcache_ioc_watch __user *user = call->user;
+	const struct usrcache_ioc_watch *arg = call->arg;
+
+	if (arg->flags & USRCACHE_WATCH_SHARED && watch->pages.private &&
+	    put_user(arg->flags & ~USRCACHE_WATCH_SHARED, &user->flags))
+		return -EFAULT;
+	return put_user(watch->id, &user->out_id);
+}
+
 /**
  * usrcache_ioctl_watch() - Carry out USRCACHE_IOC_WATCH
  * @call: The request, which has been copied in.
@@ -165,13 +177,12 @@ static int check_range(u64 addr, u64 len)
  */
 int usrcache_ioctl_watch(const struct usrcache_call *call)
 {
-	struct usrcache_ioc_watch __user *user = call->user;
 	const struct usrcache_ioc_watch *arg = call->arg;
 	struct usrcache_context *ctx = call->ctx;
 	struct usrcache_watch *watch;
 	int err;
 
-	if (arg->flags & ~USRCACHE_WATCH_WRITE)
+	if (arg->flags & ~(USRCACHE_WATCH_WRITE | USRCACHE_WATCH_SHARED))
 		return -EINVAL;
 	err = check_range(arg->addr, arg->len);
 	if (err)
@@ -180,7 +191,7 @@ int usrcache_ioctl_watch(const struct usrcache_call *call)
 	watch = watch_create(ctx, arg);
 	if (IS_ERR(watch))
 		return PTR_ERR(watch);
-	err = put_user(watch->id, &user->out_id) ?: mutex_lock_killable(&ctx->mutex);
+	err = describe(call, watch) ?: mutex_lock_killable(&ctx->mutex);
 	if (err) {
 		watch_free(watch);
 		return err;

@@ -133,7 +133,9 @@ static int find_extent(struct usrcache_pages *pages, unsigned long addr, struct 
 		extent->end = min(vma->vm_end, usrcache_pages_end(pages));
 		extent->private = vma_is_cow_mapping(vma);
 		extent->may_force = !is_vm_hugetlb_page(vma) || (vma->vm_flags & VM_WRITE);
-		if (!extent->private)
+		if (extent->private)
+			pages->private = true;
+		else
 			WRITE_ONCE(pages->shared, true);
 		if (is_shared_hugetlb(vma))
 			WRITE_ONCE(pages->shared_hugetlb, true);

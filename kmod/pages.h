@@ -10,6 +10,7 @@
  * @nr: How many pages it has.
  * @pinned: The pages, or NULL while nothing is pinned.
  * @write: They are pinned for writing.
+ * @private: Some are in a private mapping.
  * @shared: Some are in a shared mapping. It is set before such a page is pinned, and
  *          the notifier reads it with no lock.
  * @shared_hugetlb: The same, for a shared hugetlb mapping.
@@ -20,6 +21,7 @@ struct usrcache_pages {
 	unsigned long nr;
 	struct page **pinned;
 	bool write;
+	bool private;
 	bool shared;
 	bool shared_hugetlb;
 	bool forked;

@@ -11,6 +11,7 @@ static const struct usrc_client_ops cache_ops = {
 	.all_died = usrc_cache_all_died,
 	.give_way = usrc_cache_give_way,
 	.peek_stats = usrc_cache_peek_stats,
+	.before_fork = usrc_cache_before_fork,
 };
 
 static int check_attr(const struct usrcache_attr *attr)
@@ -73,14 +74,14 @@ int usrc_cache_create(const struct usrcache_attr *attr, const struct usrc_driver
 	err = configure(&settings, attr);
 	if (err)
 		return err;
-	made = usrc_process_init() ? usrc_fork_alloc(sizeof(settings), sizeof(*made)) : NULL;
+	made = usrc_before_fork_init() ? usrc_fork_alloc(sizeof(settings), sizeof(*made)) : NULL;
 	if (!made)
 		return usrc_fail(-ENOMEM,
 				 "No memory for a cache, or no MADV_WIPEONFORK: free some, and use Linux 4.14 or later.");
 	*settings_of(made) = settings;
 
 	/* Other clients can reach it as soon as it has joined the process. */
-	pthread_mutex_lock(&made->lock);
+	usrc_lock(&made->lock);
 	err = usrc_cache_start(made);
 	mode = made->mode;
 	usrc_cache_unlock(made);

@@ -28,6 +28,7 @@
  *   retire		how entries leave the cache
  *   provider, identity	asking about device memory; finding the entries whose memory has gone
  *   dereg		how entries leave the device
+ *   others		what a cache does for the rest of the process
  *   plan, miss		what to register; watching, registering and inserting it
  *   device_miss		the same for device memory
  *   get, hit		the calls that get and put, with the lock and without
@@ -46,6 +47,7 @@
 #include "cache/index.h"
 #include "core/error.h"
 #include "core/thread.h"
+#include "watch/before_fork.h"
 #include "watch/budget.h"
 #include "watch/report.h"
 #include "watch/wakeup.h"
@@ -189,6 +191,13 @@ static inline size_t nr_refused(const struct usrcache *cache)
 	return cache->host.nr_refused + cache->device.nr_refused;
 }
 
+/* Tells whether the dereg callback may run only within calls on this very cache. */
+static inline bool confines_callbacks(const struct usrcache *cache)
+{
+	return attr_of(cache)->flags & USRCACHE_DEFER_DEREG ||
+	       settings_of(cache)->driver.confine_callbacks;
+}
+
 static inline struct device_thread *own_device_part(struct usrcache *cache)
 {
 	return (struct device_thread *)((char *)cache->device_threads + usrc_self_offset);
@@ -283,8 +292,11 @@ void usrc_set_idle(struct usrcache *cache, struct entry *entry);
 void usrc_settle(struct usrcache *cache, struct entry *entry, bool evict);
 size_t usrc_deregister(struct usrcache *cache, size_t most);		/* drops it */
 size_t usrc_retry_refused(struct usrcache *cache, size_t most);		/* drops it */
-/* Called without it. */
+size_t usrc_unwatch_idle(struct usrcache *cache);
+
+/* others.c: called without it. */
 size_t usrc_cache_give_way(struct usrc_client *client, const struct usrc_demand *demand);
+void usrc_cache_before_fork(struct usrc_client *client, unsigned int *patience);
 
 /*
  * miss.c and device_miss.c: these drop it. The second may shorten a piece, and after an error

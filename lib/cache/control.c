@@ -15,13 +15,13 @@ int usrcache_invalidate(struct usrcache *cache, const void *addr, size_t len)
 		return -EINVAL;
 	}
 	/* Not usrc_cache_lock(): in a child that has not started it, the cache is empty. */
-	pthread_mutex_lock(&cache->lock);
+	usrc_lock(&cache->lock);
 	if (cache->started) {
 		usrc_invalidate(cache, &cache->host, start, start + len);
 		usrc_invalidate(cache, &cache->device, start, start + len);
 		usrc_cache_unlock(cache);
 	} else {
-		pthread_mutex_unlock(&cache->lock);
+		usrc_unlock(&cache->lock);
 	}
 	return 0;
 }

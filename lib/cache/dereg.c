@@ -15,6 +15,7 @@ void usrc_settle(struct usrcache *cache, struct entry *entry, bool evict)
 {
 	if (entry->id < cache->first_id || usrc_entry_is_held(cache, entry))
 		return;
+	evict |= usrc_is_forking() && entry_may_be_private(entry);
 	if (entry->state == ENTRY_HELD)
 		usrc_set_idle(cache, entry);
 	else if (entry->state == ENTRY_LIVE && (evict || cold_of(entry)->eager))
@@ -148,7 +149,7 @@ size_t usrc_retry_refused(struct usrcache *cache, size_t most)
  * Removes the watches of the idle entries, which runs no callback. The cache's next call
  * deregisters them. Entries join at the front, so it can stop at the first that it has seen.
  */
-static size_t unwatch_idle(struct usrcache *cache)
+size_t usrc_unwatch_idle(struct usrcache *cache)
 {
 	size_t freed = 0;
 
@@ -166,69 +167,5 @@ static size_t unwatch_idle(struct usrcache *cache)
 	}
 	if (freed)
 		usrc_budget_released();
-	return freed;
-}
-
-static bool wants_registrations(const struct usrc_demand *demand)
-{
-	return demand->resource == USRC_REGISTRATIONS || demand->resource == USRC_DEVICE_MEMORY;
-}
-
-static size_t give_watches(struct usrcache *cache, const struct usrc_demand *demand)
-{
-	size_t freed = unwatch_idle(cache);
-
-	if (freed || cache->mode != USRCACHE_MONITOR_KERNEL)
-		return freed;
-	usrc_evict(cache, &cache->host, demand->entries, demand->bytes);
-	return unwatch_idle(cache);
-}
-
-/* Evicts what can help. A device entry has no watch, and seldom counts as locked memory. */
-static size_t evict_for(struct usrcache *cache, const struct usrc_demand *demand)
-{
-	size_t evicted = 0;
-
-	if (demand->resource != USRC_DEVICE_MEMORY)
-		evicted = usrc_evict(cache, &cache->host, demand->entries, demand->bytes);
-	if (evicted || !wants_registrations(demand))
-		return evicted;
-	return usrc_evict(cache, &cache->device, demand->entries, demand->bytes);
-}
-
-static size_t give_registrations(struct usrcache *cache, const struct usrc_demand *demand)
-{
-	size_t freed = usrc_deregister(cache, SIZE_MAX) ?: usrc_retry_refused(cache, SIZE_MAX);
-
-	/* What we evict may turn out to be held after all, or be refused. */
-	while (!freed && list_empty(&cache->retiring) && evict_for(cache, demand))
-		freed = usrc_deregister(cache, SIZE_MAX);
-	return freed;
-}
-
-static bool confines_callbacks(const struct usrcache *cache)
-{
-	return attr_of(cache)->flags & USRCACHE_DEFER_DEREG ||
-	       settings_of(cache)->driver.confine_callbacks;
-}
-
-size_t usrc_cache_give_way(struct usrc_client *client, const struct usrc_demand *demand)
-{
-	struct usrcache *cache = cache_of(client);
-	size_t freed = 0;
-
-	usrc_cache_lock(cache);
-	/* Entries whose memory has been freed go before any that could still be hit. */
-	if (wants_registrations(demand))
-		usrc_identity_sweep_for_room(cache, SWEEP_BATCH);
-	usrc_watch_collect(client);
-	if (!demand->own && demand->resource == USRC_WATCHES)
-		freed = give_watches(cache, demand);
-	else if (demand->own || !confines_callbacks(cache))
-		freed = give_registrations(cache, demand);
-	else if (list_empty(&cache->idle) && list_empty(&cache->retiring))
-		/* This frees nothing yet, but its owner is woken, and a later get will fit. */
-		evict_for(cache, demand);
-	usrc_cache_unlock(cache);
 	return freed;
 }

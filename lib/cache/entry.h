@@ -163,6 +163,12 @@ static inline struct usrc_watch_range entry_watch_range(const struct entry *entr
 	};
 }
 
+/* Tells whether a fork may have to copy the entry's pages. Only a watch can show that it need not. */
+static inline bool entry_may_be_private(const struct entry *entry)
+{
+	return !entry->provider && !entry->watch.shared;
+}
+
 /* Tells whether a device entry is of this one allocation. */
 static inline bool entry_is_of(const struct entry *entry, unsigned int provider, uint64_t id)
 {

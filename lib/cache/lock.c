@@ -51,7 +51,7 @@ int usrc_cache_start(struct usrcache *cache)
  */
 void usrc_cache_lock(struct usrcache *cache)
 {
-	pthread_mutex_lock(&cache->lock);
+	usrc_lock(&cache->lock);
 	if (unlikely(!cache->started)) {
 		cache->forked = true;
 		usrc_cache_start(cache);
@@ -71,28 +71,31 @@ void usrc_cache_set_handled(struct usrcache *cache, uint64_t handled)
 
 /*
  * While entries wait to be deregistered, this keeps changes_handled behind the counter,
- * so that even hits come to do the work, and keeps usrcache_fd() readable.
+ * so that even hits come to do the work, and keeps usrcache_fd() readable. During a fork
+ * it stays behind too, so that every put takes the lock.
  */
 void usrc_cache_unlock(struct usrcache *cache)
 {
 	bool backlog = !list_empty(&cache->idle) || !list_empty(&cache->retiring);
-	uint64_t handled = cache->client.changes_collected - backlog;
+	uint64_t handled = cache->client.changes_collected - (backlog || usrc_is_forking());
 
 	if (cache->changes_handled != handled)
 		usrc_cache_set_handled(cache, handled);
 	usrc_wakeup_set(&cache->wakeup, backlog);
 	cache->calling_front = NULL;
-	pthread_mutex_unlock(&cache->lock);
+	usrc_unlock(&cache->lock);
 }
 
 void usrc_cache_step_out(struct usrcache *cache)
 {
 	cache->callers++;
+	usrc_depth++;
 	usrc_cache_unlock(cache);
 }
 
 void usrc_cache_step_in(struct usrcache *cache)
 {
 	usrc_cache_lock(cache);
+	usrc_depth--;
 	cache->callers--;
 }

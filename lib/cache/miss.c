@@ -303,7 +303,9 @@ int usrc_miss(struct usrcache *cache, const struct usrcache_request *request, bo
 	plan = usrc_plan_exact(cache, request);
 	if (!may_cache && !plan.not_cacheable)
 		plan.not_cacheable = -EOPNOTSUPP;
-	if (may_widen && !plan.not_cacheable && usrc_plan_widen(cache, &plan, request->len)) {
+	/* A fork would have to copy whatever we added to the request. */
+	may_widen &= !plan.not_cacheable && !usrc_is_forking();
+	if (may_widen && usrc_plan_widen(cache, &plan, request->len)) {
 		if (!try_plan(cache, request, &plan, entry))
 			return 0;
 		/* Whatever went wrong with more than was asked, the request alone may do. */

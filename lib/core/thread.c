@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "core/pages.h"
@@ -28,6 +29,7 @@ static const struct usrc_thread attach_failed = {
 
 __thread struct usrc_thread *usrc_self = (struct usrc_thread *)&unattached;
 __thread size_t usrc_self_offset;
+__thread unsigned int usrc_depth;
 
 uint64_t usrc_thread_exits;
 
@@ -153,6 +155,13 @@ void usrc_thread_set_message(const struct usrc_thread *fixed)
 		memcpy(usrc_self->message, fixed->message, sizeof(fixed->message));
 	else
 		usrc_self = (struct usrc_thread *)fixed;
+}
+
+void usrc_pause(void)
+{
+	static const struct timespec millisecond = { .tv_nsec = 1000000 };
+
+	syscall(SYS_nanosleep, &millisecond, NULL);
 }
 
 bool usrc_fence_threads_init(void)

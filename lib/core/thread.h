@@ -7,6 +7,8 @@
 #ifndef USRC_THREAD_H
 #define USRC_THREAD_H
 
+#include <pthread.h>
+
 #include "core/util.h"
 
 /* Numbers run from 1 to one less than this. Further threads share 0. */
@@ -20,7 +22,7 @@ struct usrc_thread {
 
 /*
  * The calling thread's record, or a constant one with number 0; never NULL. This and
- * the next are the library's only thread-local variables, because initial-exec storage
+ * the next two are the library's only thread-local variables, because initial-exec storage
  * comes out of a small reserve when dlopen() loads us.
  */
 extern __hidden __thread struct usrc_thread *usrc_self
@@ -29,6 +31,29 @@ extern __hidden __thread struct usrc_thread *usrc_self
 /* Its number times USRC_THREAD_STRIDE, which saves a hit a load and a multiplication. */
 #define USRC_THREAD_STRIDE 128
 extern __hidden __thread size_t usrc_self_offset __attribute__((__tls_model__("initial-exec")));
+
+/*
+ * How many of the locks of lib/cache and lib/watch the thread holds, plus how many of their
+ * callbacks it is in. A signal handler or a callback may call fork(), and this tells our fork
+ * handler that the thread was in the middle of our own work.
+ */
+extern __hidden __thread unsigned int usrc_depth __attribute__((__tls_model__("initial-exec")));
+
+static inline void usrc_lock(pthread_mutex_t *lock)
+{
+	local_inc(usrc_depth);
+	pthread_mutex_lock(lock);
+}
+
+static inline void usrc_unlock(pthread_mutex_t *lock)
+{
+	pthread_mutex_unlock(lock);
+	barrier();
+	usrc_depth--;
+}
+
+/* Sleeps for a millisecond. Unlike nanosleep(), this is not a cancellation point. */
+__hidden void usrc_pause(void);
 
 /* Gives the thread its own record; NULL without memory. May call the allocator. */
 __hidden struct usrc_thread *usrc_thread_attach(void);

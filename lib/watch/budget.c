@@ -1,43 +1,20 @@
 // SPDX-License-Identifier: MIT
-#include <sys/syscall.h>
-#include <time.h>
-#include <unistd.h>
-
 #include "watch/budget.h"
+#include "watch/visit.h"
 
 /* Rounds of eviction in one shortage. Each evicts twice as much as the last. */
 #define MAX_ROUNDS 64
 #define MAX_DOUBLINGS 24
 
-/* A thread in another client's give_way(). That client cannot leave the list meanwhile. */
-struct visit {
-	struct list link;
-	pthread_t thread;
-};
-
-/* Sleeps for a millisecond. Unlike nanosleep(), this is not a cancellation point. */
-static void pause_briefly(void)
-{
-	static const struct timespec millisecond = { .tv_nsec = 1000000 };
-
-	syscall(SYS_nanosleep, &millisecond, NULL);
-}
-
 /* Called with the process's lock, which it drops meanwhile. */
 static size_t ask(struct usrc_client *client, const struct usrc_demand *demand)
 {
-	struct visit visit = { .thread = pthread_self() };
+	struct usrc_visit visit;
 	size_t freed;
-	int cancel;
 
-	/* A thread that was cancelled in a callback would leave its stack on the list. */
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
-	list_add(&visit.link, &client->visits);
-	pthread_mutex_unlock(&usrc_process->lock);
+	usrc_visit_begin(client, &visit);
 	freed = client->ops->give_way(client, demand);
-	pthread_mutex_lock(&usrc_process->lock);
-	list_del(&visit.link);
-	pthread_setcancelstate(cancel, NULL);
+	usrc_visit_end(&visit);
 	return freed;
 }
 
@@ -66,11 +43,11 @@ static size_t ask_others(const struct usrc_client *asker, const struct usrc_dema
 	uint64_t last;
 	size_t freed;
 
-	pthread_mutex_lock(&usrc_process->lock);
+	usrc_lock(&usrc_process->lock);
 	last = usrc_process->last_to_give_way;
 	freed = ask_some(asker, demand, last, usrc_process->last_serial) ?:
 		ask_some(asker, demand, 0, last);
-	pthread_mutex_unlock(&usrc_process->lock);
+	usrc_unlock(&usrc_process->lock);
 	return freed;
 }
 
@@ -98,41 +75,33 @@ bool usrc_budget_reclaim(struct usrc_client *client, struct usrc_shortage *short
 	if (freed || shortage->releases != seen)
 		return true;
 	if (releasing)
-		pause_briefly();
+		usrc_pause();
 	return releasing;
-}
-
-static bool is_visiting(const struct usrc_client *client)
-{
-	for (const struct list *link = client->visits.next; link != &client->visits; link = link->next)
-		if (pthread_equal(container_of(link, struct visit, link)->thread, pthread_self()))
-			return true;
-	return false;
 }
 
 bool usrc_budget_close(struct usrc_client *client)
 {
 	bool closed;
 
-	pthread_mutex_lock(&usrc_process->lock);
-	closed = !is_visiting(client);
+	usrc_lock(&usrc_process->lock);
+	closed = !usrc_is_visiting(client);
 	client->closers += closed;
 	/* It cannot be asked meanwhile, so a thread that is short waits for the outcome. */
 	if (closed)
 		usrc_budget_release_begin();
 	while (closed && !list_empty(&client->visits)) {
-		pthread_mutex_unlock(&usrc_process->lock);
-		pause_briefly();
-		pthread_mutex_lock(&usrc_process->lock);
+		usrc_unlock(&usrc_process->lock);
+		usrc_pause();
+		usrc_lock(&usrc_process->lock);
 	}
-	pthread_mutex_unlock(&usrc_process->lock);
+	usrc_unlock(&usrc_process->lock);
 	return closed;
 }
 
 void usrc_budget_reopen(struct usrc_client *client)
 {
-	pthread_mutex_lock(&usrc_process->lock);
+	usrc_lock(&usrc_process->lock);
 	client->closers--;
-	pthread_mutex_unlock(&usrc_process->lock);
+	usrc_unlock(&usrc_process->lock);
 	usrc_budget_release_end(true);
 }

@@ -10,10 +10,10 @@
 
 static void attach(struct usrc_channel *channel, struct usrc_mailbox *mailbox)
 {
-	pthread_mutex_lock(&channel->lock);
+	usrc_lock(&channel->lock);
 	*mailbox = (struct usrc_mailbox) { .channel = channel, .number = channel->next_number++ };
 	list_add_tail(&mailbox->link, &channel->mailboxes);
-	pthread_mutex_unlock(&channel->lock);
+	usrc_unlock(&channel->lock);
 }
 
 int usrc_channel_open(struct usrc_mailbox *first)
@@ -50,9 +50,9 @@ bool usrc_channel_detach(struct usrc_mailbox *mailbox)
 {
 	struct usrc_channel *channel = mailbox->channel;
 
-	pthread_mutex_lock(&channel->lock);
+	usrc_lock(&channel->lock);
 	list_del(&mailbox->link);
-	pthread_mutex_unlock(&channel->lock);
+	usrc_unlock(&channel->lock);
 	usrc_pages_free(mailbox->cookies, mailbox->capacity * sizeof(uint64_t));
 	mailbox->channel = NULL;
 
@@ -129,7 +129,7 @@ long usrc_channel_collect(struct usrc_mailbox *mailbox, uint64_t changes, usrc_d
 	struct usrc_channel *channel = mailbox->channel;
 	long ret = 0;
 
-	pthread_mutex_lock(&channel->lock);
+	usrc_lock(&channel->lock);
 	if (changes > channel->changes_read)
 		ret = read_deaths(mailbox, died, arg);
 	if (ret >= 0 && changes > channel->changes_read)
@@ -141,6 +141,6 @@ long usrc_channel_collect(struct usrc_mailbox *mailbox, uint64_t changes, usrc_d
 	if (mailbox->overflowed && ret >= 0)
 		ret = -ENOMEM;
 	mailbox->overflowed = false;
-	pthread_mutex_unlock(&channel->lock);
+	usrc_unlock(&channel->lock);
 	return ret;
 }

@@ -9,9 +9,8 @@
 #ifndef USRC_CHANNEL_H
 #define USRC_CHANNEL_H
 
-#include <pthread.h>
-
 #include "core/list.h"
+#include "core/thread.h"
 #include "watch/device.h"
 
 /* How much of a cookie is the client's own. The rest is the number of its mailbox. */

@@ -69,11 +69,11 @@ int usrc_client_join(struct usrc_client *client, const struct usrc_client_ops *o
 	client->changes = &no_changes;
 	list_init(&client->visits);
 
-	pthread_mutex_lock(&process->lock);
+	usrc_lock(&process->lock);
 	err = wants_module ? attach_to_shared_channel(process, client) : 0;
 	client->serial = ++process->last_serial;
 	store_release(link_to(process, NULL), client);
-	pthread_mutex_unlock(&process->lock);
+	usrc_unlock(&process->lock);
 	return err;
 }
 
@@ -89,11 +89,11 @@ void usrc_client_leave(struct usrc_client *client)
 {
 	struct usrc_process *process = usrc_process;
 
-	pthread_mutex_lock(&process->lock);
+	usrc_lock(&process->lock);
 	__atomic_store_n(link_to(process, client), client->next, __ATOMIC_SEQ_CST);
 	detach(process, &client->shared);
 	detach(process, &client->own);
-	pthread_mutex_unlock(&process->lock);
+	usrc_unlock(&process->lock);
 	/* This ends what usrc_budget_close() began. */
 	__atomic_fetch_sub(&process->releasing, 1, __ATOMIC_RELEASE);
 	usrc_clients_wait_for_walkers();
@@ -106,7 +106,7 @@ int usrc_client_unshare(struct usrc_client *client)
 
 	if (client->mailbox != &client->shared)
 		return 0;
-	pthread_mutex_lock(&process->lock);
+	usrc_lock(&process->lock);
 	if (usrc_channel_is_shared(&client->shared)) {
 		/* It stays attached to both, since other threads may be using the old one. */
 		err = usrc_channel_open(&client->own);
@@ -115,7 +115,7 @@ int usrc_client_unshare(struct usrc_client *client)
 	} else if (process->channel == client->shared.channel) {
 		process->channel = NULL;
 	}
-	pthread_mutex_unlock(&process->lock);
+	usrc_unlock(&process->lock);
 	return err;
 }
 

@@ -42,6 +42,14 @@ struct usrc_client_ops {
 	size_t (*give_way)(struct usrc_client *client, const struct usrc_demand *demand);
 	/* Must take no lock: at exit its holder may be the thread that a signal interrupted. */
 	void (*peek_stats)(const struct usrc_client *client, struct usrcache_stats *stats);
+
+	/* The rest are optional. Unless they say otherwise, no lock is held. */
+
+	/*
+	 * Lets go of the idle entries in private memory: see before_fork.h. If it has to wait for
+	 * another thread, it may call usrc_pause() while *@patience lasts, and counts that down.
+	 */
+	void (*before_fork)(struct usrc_client *client, unsigned int *patience);
 };
 
 struct usrc_client {
@@ -57,7 +65,7 @@ struct usrc_client {
 	/* The process's lock. */
 	struct usrc_client *next;
 	uint64_t serial;		/* rises along the list */
-	struct list visits;		/* of threads that are running give_way() for others */
+	struct list visits;		/* see visit.h */
 	unsigned int closers;		/* threads that keep new visits away */
 	bool summary_due;		/* cleared by atomic exchange */
 };
@@ -74,6 +82,7 @@ struct usrc_process {
 	uint64_t releases;		/* rises whenever any client has freed something */
 	unsigned int releasing;		/* threads in a dereg callback, or destroying a client */
 	unsigned int unlocked_walkers;	/* threads in usrc_clients_walk_unlocked() */
+	unsigned int forks;		/* threads in fork() */
 };
 
 #pragma GCC visibility push(hidden)

@@ -63,6 +63,7 @@ static int set_up(struct usrc_device *device)
 	/* Something else by that name, such as /dev/zero, would never report a death. */
 	if (ioctl(device->fd, USRCACHE_IOC_INFO, &info))
 		return -errno;
+	device->version = info.out_version;
 	device->fd = move_to_unreserved_number(device->fd);
 	if (fcntl(device->fd, F_SETSIG, OUR_MARK))
 		return -errno;

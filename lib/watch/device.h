@@ -21,6 +21,7 @@
 struct usrc_device {
 	int fd;
 	bool lost;
+	uint32_t version;			/* of the module's interface */
 	const struct usrcache_page *page;	/* not mapped in a forked child */
 
 	/* These are atomic, and belong to gate.h. */

@@ -6,7 +6,7 @@
  * MADV_WIPEONFORK pages, so a child finds it zero: mutexes unlocked, lists empty,
  * and any flag that the creator set clear again, which is how the child knows.
  * This needs no fork handler, so it works after a raw clone() too, and a fast
- * path pays nothing for it.
+ * path pays nothing for it. What the parent does first is in before_fork.h.
  */
 #ifndef USRC_FORK_H
 #define USRC_FORK_H

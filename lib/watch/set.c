@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "core/error.h"
 #include "core/pages.h"
+#include "watch/before_fork.h"
 #include "watch/budget.h"
 #include "watch/fork.h"
 #include "watch/report.h"
@@ -84,16 +85,20 @@ static void all_died(struct usrc_client *client, bool for_good)
 			invalidate(set, usrc_set_table_at(&set->table, i));
 }
 
-/* Evicts the oldest entry that may be, and returns its length. There must be one. */
-static size_t evict(struct usrc_set *set)
+/* Evicts an entry that may be, and returns its length. */
+static size_t evict(struct usrc_set *set, struct usrc_set_entry *entry)
 {
-	struct usrc_set_entry *entry = container_of(set->lru.next, struct usrc_set_entry, lru);
-
 	usrc_watch_remove(&set->client, &entry->watch);
 	usrc_budget_released();
 	kill_entry(set, entry);
 	set->stats.evictions++;
 	return entry->range.len;
+}
+
+/* There must be one. */
+static size_t evict_oldest(struct usrc_set *set)
+{
+	return evict(set, container_of(set->lru.next, struct usrc_set_entry, lru));
 }
 
 static void set_unlock(struct usrc_set *set)
@@ -110,7 +115,7 @@ static void set_unlock(struct usrc_set *set)
 		usrc_set_table_free(&set->table, entry);
 		set->stats.deregistrations++;
 	}
-	pthread_mutex_unlock(&set->lock);
+	usrc_unlock(&set->lock);
 }
 
 static size_t give_way(struct usrc_client *client, const struct usrc_demand *demand)
@@ -122,12 +127,35 @@ static size_t give_way(struct usrc_client *client, const struct usrc_demand *dem
 	if (demand->resource == USRC_REGISTRATIONS || demand->resource == USRC_DEVICE_MEMORY ||
 	    (demand->own && settings_of(set)->policy == USRC_SET_REVOCABLE))
 		return 0;
-	pthread_mutex_lock(&set->lock);
+	usrc_lock(&set->lock);
 	usrc_watch_collect(client);
 	for (size_t n = 0; n < demand->entries && freed < demand->bytes && !list_empty(&set->lru); n++)
-		freed += evict(set);
+		freed += evict_oldest(set);
 	set_unlock(set);
 	return freed;
+}
+
+/* It never waits, because a set removes watches under its lock. */
+static void before_fork(struct usrc_client *client, unsigned int *patience)
+{
+	struct usrc_set *set = set_of(client);
+
+	(void)patience;
+	usrc_lock(&set->lock);
+	usrc_watch_collect(client);
+	for (struct list *link = set->lru.next, *next; link != &set->lru; link = next) {
+		struct usrc_set_entry *entry = container_of(link, struct usrc_set_entry, lru);
+
+		next = link->next;
+		if (!entry->watch.shared)
+			evict(set, entry);
+	}
+	set_unlock(set);
+}
+
+static bool is_in_the_way_of_a_fork(const struct usrc_set_entry *entry)
+{
+	return unlikely(usrc_is_forking()) && !entry->watch.shared;
 }
 
 static __racy void peek_stats(const struct usrc_client *client, struct usrcache_stats *stats)
@@ -144,6 +172,7 @@ static const struct usrc_client_ops set_ops = {
 	.all_died = all_died,
 	.give_way = give_way,
 	.peek_stats = peek_stats,
+	.before_fork = before_fork,
 };
 
 /* Needs the lock. Returns why the device cannot be opened. */
@@ -159,7 +188,7 @@ static int start(struct usrc_set *set)
 /* Takes the lock, starts the set again if this is a forked child, and handles any deaths. */
 static void set_lock(struct usrc_set *set)
 {
-	pthread_mutex_lock(&set->lock);
+	usrc_lock(&set->lock);
 	if (unlikely(!set->started))
 		start(set);
 	usrc_watch_collect(&set->client);
@@ -177,14 +206,14 @@ int usrc_set_create(const char *name, enum usrc_set_policy policy, size_t max_en
 
 	if (err)
 		return err;
-	made = usrc_process_init() ? usrc_fork_alloc(sizeof(settings), sizeof(*made)) : NULL;
+	made = usrc_before_fork_init() ? usrc_fork_alloc(sizeof(settings), sizeof(*made)) : NULL;
 	if (!made)
 		return usrc_fail(-ENOMEM, "No memory for a set of watches: free some.");
 	*settings_of(made) = settings;
 
-	pthread_mutex_lock(&made->lock);
+	usrc_lock(&made->lock);
 	err = start(made);
-	pthread_mutex_unlock(&made->lock);
+	usrc_unlock(&made->lock);
 	if (err) {
 		usrc_set_destroy(made);
 		return usrc_device_explain(err);
@@ -255,7 +284,7 @@ static bool publish(struct usrc_set *set, struct usrc_set_entry *entry)
 	       table->listed_bytes > limits->max_bytes - entry->range.len) {
 		if (list_empty(&set->lru))
 			return false;
-		evict(set);
+		evict_oldest(set);
 	}
 	return usrc_set_table_list(table, entry);
 }
@@ -288,6 +317,8 @@ static int add(struct usrc_set *set, uintptr_t addr, size_t len, bool write,
 	set_lock(set);
 
 	entry->watch = watch;
+	if (!err && settings_of(set)->policy == USRC_SET_REVOCABLE && is_in_the_way_of_a_fork(entry))
+		err = -EBUSY;
 	if (err || !entry->alive) {
 		usrc_watch_remove(&set->client, &entry->watch);
 		entry->alive = false;
@@ -336,7 +367,8 @@ void usrc_set_put(struct usrc_set *set, struct usrc_set_entry *entry)
 {
 	set_lock(set);
 	if (!--entry->holders) {
-		if (entry->listed && settings_of(set)->policy == USRC_SET_KEEP_IDLE)
+		if (entry->listed && settings_of(set)->policy == USRC_SET_KEEP_IDLE &&
+		    !is_in_the_way_of_a_fork(entry))
 			list_add_tail(&entry->lru, &set->lru);
 		else
 			retire(set, entry);

@@ -15,9 +15,9 @@ struct usrc_set;
 struct usrc_set_entry;
 
 enum usrc_set_policy {
-	/* A watch stays after its last put, until its room is needed. */
+	/* A watch stays after its last put, until its room is needed or the process forks. */
 	USRC_SET_KEEP_IDLE,
-	/* A watch ends at its last put. Before that, it may be killed to make room for others. */
+	/* A watch ends at its last put. Before that, it may be killed for those same reasons. */
 	USRC_SET_REVOCABLE,
 };
 
@@ -37,7 +37,7 @@ __hidden struct usrc_device *usrc_set_device(struct usrc_set *set);
 /*
  * Holds a watch of the pages under a range, and gives its id. It sets no message. An
  * error is the module's, -EBADF if it cannot be reached, or -EAGAIN if the pages keep
- * changing.
+ * changing. A revocable set gives -EBUSY for a watch that it would have to kill at once.
  */
 int usrc_set_get(struct usrc_set *set, const void *addr, size_t len, bool write,
 		 struct usrc_set_entry **entry, uint64_t *id);

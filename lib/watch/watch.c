@@ -22,17 +22,20 @@ int usrc_watch_add(struct usrc_client *client, struct usrc_watch *watch,
 
 	if (!mailbox)
 		return -EBADF;
+	if (mailbox->channel->device.version >= 3)
+		arg.flags |= USRCACHE_WATCH_SHARED;
 	arg.cookie = (uint64_t)mailbox->number << USRC_COOKIE_BITS | range->cookie;
 	while ((err = usrc_device_call(&mailbox->channel->device, USRCACHE_IOC_WATCH, &arg))) {
 		shortage.resource = err == -EMLINK ? USRC_OVERLAP : USRC_WATCHES;
-		if (err == -EACCES && arg.flags && flags & USRC_WATCH_OR_READ)
-			arg.flags = 0;
+		if (err == -EACCES && arg.flags & USRCACHE_WATCH_WRITE && flags & USRC_WATCH_OR_READ)
+			arg.flags &= ~USRCACHE_WATCH_WRITE;
 		else if (!is_at_limit(err, flags) || !(flags & USRC_WATCH_RECLAIM) ||
 			 !usrc_budget_reclaim(client, &shortage))
 			return err;
 	}
 	watch->id = arg.out_id;
-	watch->write = arg.flags;
+	watch->write = arg.flags & USRCACHE_WATCH_WRITE;
+	watch->shared = arg.flags & USRCACHE_WATCH_SHARED;
 	watch->on_own_channel = mailbox == &client->own;
 	return 0;
 }

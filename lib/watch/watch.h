@@ -8,6 +8,7 @@
 struct usrc_watch {
 	uint64_t id;		/* 0: there is none. A client clears it when it hears of the death. */
 	bool write;
+	bool shared;		/* it is known to have no private page, which a fork would copy */
 	bool on_own_channel;
 };
 

@@ -26,6 +26,7 @@ FIXTURE(clients) {
 #define BUFFER(n) (self->memory + (n) * LEN)
 #define TOUCH(cache, n) ASSERT_EQ(0, touch(self->caches[cache], BUFFER(n), LEN, 0))
 #define CACHED(cache, n) is_cached(self->caches[cache], BUFFER(n), LEN, 0)
+#define THEIR(call) ((__typeof__(&(call)))dlsym(library, #call))
 #define STAT(cache, name) (stats_of(self->caches[cache]).name)
 
 static struct usrcache *make_cache(struct fake *fake, unsigned int flags)
@@ -211,6 +212,49 @@ TEST_F(clients, idle_watches_give_way_with_no_callback)
 		usrcache_put(self->caches[0], held[i]);
 }
 
+TEST_F(clients, a_fork_leaves_only_the_held_and_the_shared)
+{
+	const int flags = MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED;
+	struct usrcache_token tokens[3];
+	const struct usrcache_reg *held;
+
+	must(mmap(BUFFER(0), LEN, PROT_READ | PROT_WRITE, flags, -1, 0) == BUFFER(0));
+	/* Its second half is private. */
+	ASSERT_EQ(0, touch(self->caches[0], BUFFER(0) + LEN / 2, LEN, USRCACHE_REMOTE_READ | 64));
+	for (int i = 0; i < 3; i++) {
+		TOUCH(0, i);
+		TOUCH(1, i);
+		ASSERT_EQ(0, export(self->peer, BUFFER(i), &tokens[i]));
+		ASSERT_EQ(0, i < 2 ? usrcache_peer_revoke(self->peer, &tokens[i]) : 0);
+	}
+	ASSERT_EQ(0, usrcache_get(self->caches[0], BUFFER(2), LEN, 0, &held));
+
+	EXPECT_EQ(0, in_child());
+	/* Each client has the shared buffer, and two of them hold another. */
+	EXPECT_EQ(5, dev_info(the_open(), "watches"));
+	EXPECT_EQ(2, fake_live(&self->fakes[0]));
+	EXPECT_EQ(0, self->fakes[1].deregs);
+	usrcache_put(self->caches[0], held);
+	EXPECT_TRUE(CACHED(0, 0) && CACHED(1, 0) && CACHED(0, 2));
+	EXPECT_EQ(0, usrcache_peer_read(self->peer, &tokens[2], 0, BUFFER(50), LEN));
+}
+
+TEST_F(clients, a_fork_reaches_another_copy_of_the_library)
+{
+	void *library = dlopen("$ORIGIN/libusrcache.so.1", RTLD_NOW);
+	const struct usrcache_reg *reg;
+	struct usrcache *theirs;
+	struct fake fake;
+	struct usrcache_attr attr = fake_attr(&fake);
+
+	ASSERT_NE(NULL, library);
+	ASSERT_EQ(0, THEIR(usrcache_create)(&attr, &theirs));
+	ASSERT_EQ(0, THEIR(usrcache_get)(theirs, BUFFER(0), LEN, 0, &reg));
+	THEIR(usrcache_put)(theirs, reg);
+	TOUCH(0, 0);
+	EXPECT_EQ(0, in_child(must(fake.deregs && self->fakes[0].deregs)));
+}
+
 /* Gives the library's number to a pipe's read end, and returns the other end. */
 static int replace_with_pipe(int fd)
 {
@@ -279,7 +323,7 @@ TEST_F(clients, another_copy_of_the_library_opens_the_device_next)
 	attr.monitor = USRCACHE_MONITOR_KERNEL;
 	TOUCH(0, 0);
 	must(!close(the_open()));
-	ASSERT_EQ(0, ((__typeof__(&usrcache_create))dlsym(library, "usrcache_create"))(&attr, &theirs));
+	ASSERT_EQ(0, THEIR(usrcache_create)(&attr, &theirs));
 	map_anon(BUFFER(0), LEN);
 	EXPECT_FALSE(CACHED(0, 0));
 }

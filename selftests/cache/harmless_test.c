@@ -253,7 +253,7 @@ static void punch_under_copy(struct memory *m)
 
 CHANGE_TABLE(harmless, 0);
 
-CHANGE(harmless, anon, fork_and_write);
+HELD_CHANGE(harmless, anon, fork_and_write);
 CHANGE(harmless, anon, run_command);
 CHANGE(harmless, anon, read_only);
 CHANGE(harmless, anon, protect_one_page);
@@ -266,13 +266,13 @@ CHANGE(harmless, anon, split_mapping);
 CHANGE(harmless, anon, grow_in_place);
 CHANGE(harmless, anon, unmap_neighbours);
 CHANGE(harmless, anon, clear_soft_dirty);
-CHANGE(harmless, anon, debugger_write);
+HELD_CHANGE(harmless, anon, debugger_write);
 CHANGE(harmless, anon, migrate);
 CHANGE(harmless, anon, numa_scan);
 CHANGE(harmless, anon, compaction);
 CHANGE(harmless, anon, merge_same_pages);
 CHANGE(harmless, collapsible, collapse);
-CHANGE(harmless, thp, fork_and_write);
+HELD_CHANGE(harmless, thp, fork_and_write);
 CHANGE(harmless, thp, protect_one_page);
 CHANGE(harmless, thp, dontneed_neighbour);
 CHANGE(harmless, thp, unmap_neighbours);
@@ -285,18 +285,18 @@ CHANGE(harmless, memfd, migrate);
 CHANGE(harmless, memfd, grow_file);
 CHANGE(harmless, memfd, write_file);
 CHANGE(harmless, private_memfd, punch_under_copy);
-CHANGE(harmless, private_disk, fork_and_write);
+HELD_CHANGE(harmless, private_disk, fork_and_write);
 CHANGE(harmless, disk, write_back);
 CHANGE(harmless, disk, drop_from_page_cache);
 CHANGE(harmless, sysv, dontneed);
-CHANGE(harmless, hugetlb, fork_and_write);
+HELD_CHANGE(harmless, hugetlb, fork_and_write);
 CHANGE(harmless, hugetlb, read_only);
 CHANGE(harmless, hugetlb, migrate);
 CHANGE(harmless, shared_hugetlb, read_only);
 CHANGE(harmless, shared_hugetlb, dontneed);
 CHANGE(harmless, shared_hugetlb, remap_same_file);
 CHANGE(harmless, shared_hugetlb, migrate);
-CHANGE(harmless, heap, fork_and_write);
+HELD_CHANGE(harmless, heap, fork_and_write);
 CHANGE(harmless, small_stack, run_command);
 
 TEST_HARNESS_MAIN

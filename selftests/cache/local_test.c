@@ -62,9 +62,12 @@ TEST_F(local, replaced_pages_miss)
 TEST_F(local, harmless_events_and_neighbours_cost_no_registration)
 {
 	char *other = map_anon(NULL, LEN);
+	const struct usrcache_reg *held;
 
 	TOUCH(other);
-	must(!munmap(other, LEN) && !madvise(self->buffer, LEN, MADV_FREE) && !in_child());
+	must(!munmap(other, LEN) && !madvise(self->buffer, LEN, MADV_FREE));
+	must(!usrcache_local_get(self->local, self->buffer, LEN, 0, &held) && !in_child());
+	usrcache_local_put(self->local, held);
 	TOUCH(self->buffer);
 	local_calls = 0;
 	TOUCH(self->buffer);

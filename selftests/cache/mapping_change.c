@@ -110,6 +110,7 @@ static void run_trial(const struct trial *trial, struct adapter *adapter, struct
 	struct usrcache *witness = cow_takes_pinned_pages() ? create_cache(adapter, true) : NULL;
 	unsigned int access = m->on_disk ? trial->access & ~USRCACHE_LOCAL_WRITE : trial->access;
 	struct usrcache_local *local = NULL;
+	const struct usrcache_reg *held = NULL, *held_witness = NULL;
 	char *addr = m->addr;
 	bool fresh = true;
 
@@ -122,7 +123,11 @@ static void run_trial(const struct trial *trial, struct adapter *adapter, struct
 	must(stats_of(cache).registrations == 1);
 	must(!witness || is_fresh(adapter, witness, NULL, m, access, 0));
 
+	must(!m->held || !usrcache_get(cache, addr, m->len, access, &held));
+	must(!m->held || !witness || !usrcache_get(witness, addr, m->len, access, &held_witness));
 	act(m);
+	usrcache_put(cache, held);
+	usrcache_put(witness, held_witness);
 	must(m->addr == addr);
 	if (trial->pause)
 		usleep(40000);

@@ -54,6 +54,15 @@ int open_userfaultfd(struct memory *m);
 #define CHANGE(table, kind, action)							\
 	FIXTURE_VARIANT_ADD(table, kind##_##action) { kind##_memory, action }
 
+/* The same for an action that forks, which an idle entry need not survive. */
+#define HELD_CHANGE(table, kind, action)						\
+	static void table##_##kind##_##action##_memory(struct memory *m)		\
+	{										\
+		kind##_memory(m);							\
+		m->held = true;								\
+	}										\
+	FIXTURE_VARIANT_ADD(table, kind##_##action) { table##_##kind##_##action##_memory, action }
+
 #ifdef TH_LOG
 static inline void judge(struct __test_metadata *_metadata, struct outcome outcome, int again)
 {

@@ -220,8 +220,11 @@ static bool child_starts_afresh(struct usrcache *cache, struct fake *fake, char 
 
 TEST_F(monitor, child_has_a_monitor_of_its_own)
 {
-	ASSERT_EQ(0, touch(self->cache, self->buffer, LEN, 0));
+	const struct usrcache_reg *reg;
+
+	ASSERT_EQ(0, usrcache_get(self->cache, self->buffer, LEN, 0, &reg));
 	EXPECT_EQ(0, in_child(_exit(!child_starts_afresh(self->cache, &self->fake, self->buffer))));
+	usrcache_put(self->cache, reg);
 	EXPECT_TRUE(is_cached(self->cache, self->buffer, LEN, 0));
 	map_anon(self->buffer, LEN);
 	EXPECT_FALSE(is_cached(self->cache, self->buffer, LEN, 0));

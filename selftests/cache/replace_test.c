@@ -312,7 +312,7 @@ CHANGE(replace, anon, dontneed_last);
 CHANGE(replace, anon, dontneed_locked);
 CHANGE(replace, anon, dontneed_unreadable);
 CHANGE(replace, anon, dontneed_between_harmless);
-CHANGE(replace, anon, dontneed_after_fork);
+HELD_CHANGE(replace, anon, dontneed_after_fork);
 CHANGE(replace, anon, dontneed_by_thread);
 CHANGE(replace, anon, dontneed_by_clone_vm);
 CHANGE(replace, anon, dontneed_by_io_uring);

@@ -63,8 +63,17 @@ TEST_F(process, child_reads_a_buffer_that_was_put)
 		fill(buffer, LEN, 3);
 		EXPECT_TRUE(SENDS(buffer, LEN));
 	}
-	/* Where the kernel needs the pages kept from a child, no entry may be idle. */
-	EXPECT_EQ(ibv_is_fork_initialized() == IBV_FORK_ENABLED ? 0 : 2, STAT(hits));
+	EXPECT_EQ(4, STAT(registrations));
+}
+
+TEST_F(process, a_buffer_that_was_put_is_not_pinned_during_a_fork)
+{
+	long pinned = read_field("/proc/self/status", "VmPin:");
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%d/status", getpid());
+	ASSERT_TRUE(SENDS(self->buffer, LEN));
+	EXPECT_EQ(0, in_child(must(read_field(path, "VmPin:") == pinned)));
 }
 
 TEST_F(process, fork_leaves_a_held_registration_right)

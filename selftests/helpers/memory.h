@@ -14,6 +14,7 @@ struct memory {
 	int fd, flags;		/* as given to mmap() */
 	int shm;
 	bool on_disk;		/* shared, so it cannot be kept registered for writing */
+	bool held;		/* the trial holds its registration during the change */
 	bool unpinned;		/* in this trial it is shared, and not registered */
 	void *block;		/* from malloc() */
 

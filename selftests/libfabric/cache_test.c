@@ -205,7 +205,11 @@ TEST(child_caches_unless_it_inherits_a_domain)
 	key = rig_cache(&rig, buffer, LEN);
 	ASSERT_NE(0, key);
 	EXPECT_EQ(0, in_child(must(!new_domain_caches(buffer))));
-	EXPECT_EQ(key, rig_key(&rig, buffer, LEN));
+
+	/* The fork has ended the parent's watch, and with it the entry. */
+	EXPECT_EQ(0, count_watches());
+	EXPECT_NE(key, rig_key(&rig, buffer, LEN));
+	EXPECT_NE(0, rig_cache(&rig, buffer, LEN));
 }
 
 TEST_HARNESS_MAIN

@@ -91,6 +91,7 @@ static void compose_watch(struct test_state *state, struct dice *dice, void *arg
 	struct usrcache_ioc_watch *watch = arg;
 
 	watch->flags = state->read_only || one_in(dice, 2) ? 0 : USRCACHE_WATCH_WRITE;
+	watch->flags |= one_in(dice, 2) ? USRCACHE_WATCH_SHARED : 0;
 	watch->addr = (uintptr_t)range.addr;
 	watch->len = range.len;
 	watch->cookie = roll(dice, UINT64_MAX);

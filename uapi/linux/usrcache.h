@@ -123,9 +123,13 @@ struct usrcache_ioc_info {
 /**
  * enum usrcache_watch_flags - Flags of &struct usrcache_ioc_watch
  * @USRCACHE_WATCH_WRITE: The pages will be written. Otherwise, only read.
+ * @USRCACHE_WATCH_SHARED: Asks whether the range lies wholly in shared mappings, whose
+ *                         pinned pages fork() need not copy. If it does not, a call that
+ *                         succeeds clears this flag. From interface version 3 on.
  */
 enum usrcache_watch_flags {
 	USRCACHE_WATCH_WRITE = 1 << 0,
+	USRCACHE_WATCH_SHARED = 1 << 1,
 };
 
 /**

@@ -21,6 +21,9 @@ extern "C" {
  * are unknown flags, NULL pointers and ranges that are empty or wrap. Of a longer
  * struct than the library knows, the rest must be zero in an input (or -E2BIG),
  * and is zeroed in an output.
+ *
+ * fork() first deregisters the idle entries in private memory, so that the kernel
+ * need not copy their pages. Those that are held stay.
  */
 
 struct usrcache;
@@ -118,7 +121,8 @@ struct usrcache_reg {
  * enum usrcache_flags - Flags of &struct usrcache_attr
  * @USRCACHE_DEFER_DEREG: A put never runs the dereg callback. That is left to
  *                        its later gets and to usrcache_progress(). No call on
- *                        another cache runs it either.
+ *                        another cache runs it either, nor does fork(): so call
+ *                        usrcache_evict() with SIZE_MAX before that.
  * @USRCACHE_EAGER: Share a registration while it is held, but deregister it at
  *                  the last put.
  * @USRCACHE_NO_MERGE: Never register more pages than one request names.
@@ -145,7 +149,7 @@ enum usrcache_flags {
  *       shortages: the cache evicts idle entries, its own and then those of
  *       the process's other caches, and calls again.
  * @dereg: Undoes one successful @reg, once, in any call but usrcache_invalidate().
- *         That includes a get on another cache that has run short. An error is
+ *         That includes calls on other caches, and fork(). An error is
  *         counted, and the registration forgotten, but see %USRCACHE_RETRY_DEREG.
  * @ctx: The callbacks' first argument.
  * @monitor: &enum usrcache_monitor
@@ -335,7 +339,7 @@ int usrcache_flush(struct usrcache *cache);
  * @registrations: Successful calls of the reg callback.
  * @deregistrations: Calls of the dereg callback.
  * @uncached: Misses that could not be watched or kept. Private ones do not count.
- * @evictions: Entries dropped for a limit or a shortage, or on request.
+ * @evictions: Entries dropped for a limit, a shortage or a fork, or on request.
  * @invalidations: Entries dropped because their pages were replaced.
  * @merges: Entries dropped because a new one covers them.
  * @reg_failures: Failed calls of the reg callback.

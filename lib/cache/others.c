@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: MIT
+/* What a cache gives up for the rest of the process. These calls come from lib/watch. */
+#include "cache/cache.h"
+
+static bool wants_registrations(const struct usrc_demand *demand)
+{
+	return demand->resource == USRC_REGISTRATIONS || demand->resource == USRC_DEVICE_MEMORY;
+}
+
+static size_t give_watches(struct usrcache *cache, const struct usrc_demand *demand)
+{
+	size_t freed = usrc_unwatch_idle(cache);
+
+	if (freed || cache->mode != USRCACHE_MONITOR_KERNEL)
+		return freed;
+	usrc_evict(cache, &cache->host, demand->entries, demand->bytes);
+	return usrc_unwatch_idle(cache);
+}
+
+/* Evicts what can help. A device entry has no watch, and seldom counts as locked memory. */
+static size_t evict_for(struct usrcache *cache, const struct usrc_demand *demand)
+{
+	size_t evicted = 0;
+
+	if (demand->resource != USRC_DEVICE_MEMORY)
+		evicted = usrc_evict(cache, &cache->host, demand->entries, demand->bytes);
+	if (evicted || !wants_registrations(demand))
+		return evicted;
+	return usrc_evict(cache, &cache->device, demand->entries, demand->bytes);
+}
+
+static size_t give_registrations(struct usrcache *cache, const struct usrc_demand *demand)
+{
+	size_t freed = usrc_deregister(cache, SIZE_MAX) ?: usrc_retry_refused(cache, SIZE_MAX);
+
+	/* What we evict may turn out to be held after all, or be refused. */
+	while (!freed && list_empty(&cache->retiring) && evict_for(cache, demand))
+		freed = usrc_deregister(cache, SIZE_MAX);
+	return freed;
+}
+
+size_t usrc_cache_give_way(struct usrc_client *client, const struct usrc_demand *demand)
+{
+	struct usrcache *cache = cache_of(client);
+	size_t freed = 0;
+
+	usrc_cache_lock(cache);
+	/* Entries whose memory has been freed go before any that could still be hit. */
+	if (wants_registrations(demand))
+		usrc_identity_sweep_for_room(cache, SWEEP_BATCH);
+	usrc_watch_collect(client);
+	if (!demand->own && demand->resource == USRC_WATCHES)
+		freed = give_watches(cache, demand);
+	else if (demand->own || !confines_callbacks(cache))
+		freed = give_registrations(cache, demand);
+	else if (list_empty(&cache->idle) && list_empty(&cache->retiring))
+		/* This frees nothing yet, but its owner is woken, and a later get will fit. */
+		evict_for(cache, demand);
+	usrc_cache_unlock(cache);
+	return freed;
+}
+
+static void evict_idle_private(struct usrcache *cache)
+{
+	/*
+	 * From here on every put takes the lock. After the barrier, a put that has not seen this
+	 * shows in the counts. So either we evict an entry, or its last put does.
+	 */
+	usrc_cache_set_handled(cache, cache->client.changes_collected - 1);
+	usrc_refs_adopt_orphans(cache);
+	usrc_refs_fence(cache);
+	for (struct list *link = cache->host.lru.next, *next; link != &cache->host.lru; link = next) {
+		struct entry *entry = entry_of_link(link);
+
+		next = link->next;
+		if (entry_may_be_private(entry) && !usrc_entry_is_held(cache, entry)) {
+			usrc_retire(cache, entry);
+			cache->stats.evictions++;
+		}
+	}
+}
+
+/* Waits for the deregistrations that other threads are in the middle of. It drops the lock. */
+static void wait_for_deregistrations(struct usrcache *cache, unsigned int *patience)
+{
+	for (uint32_t id = cache->first_id; cache->callers && id < settings_of(cache)->next_id; id++) {
+		const struct entry *entry = usrc_entry_at(cache, id);
+		uint64_t cookie = cold_of(entry)->cookie;
+
+		while (entry->state == ENTRY_DEREGISTERING && !entry->provider &&
+		       cold_of(entry)->cookie == cookie && *patience) {
+			--*patience;
+			usrc_cache_step_out(cache);
+			usrc_pause();
+			usrc_cache_step_in(cache);
+		}
+	}
+}
+
+void usrc_cache_before_fork(struct usrc_client *client, unsigned int *patience)
+{
+	struct usrcache *cache = cache_of(client);
+
+	usrc_cache_lock(cache);
+	usrc_watch_collect(client);
+	if (cache->host.entries)
+		evict_idle_private(cache);
+	if (confines_callbacks(cache)) {
+		usrc_unwatch_idle(cache);
+	} else {
+		usrc_deregister(cache, SIZE_MAX);
+		usrc_retry_refused(cache, SIZE_MAX);
+	}
+	wait_for_deregistrations(cache, patience);
+	usrc_cache_unlock(cache);
+}

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: MIT
+#include "watch/before_fork.h"
+#include "watch/visit.h"
+
+/*
+ * How many milliseconds a fork waits for deregistrations that other threads have begun. It
+ * cannot wait for ever, since their callbacks may need a lock that the forking thread holds.
+ */
+#define PATIENCE 2000
+
+static bool installed;
+
+/* Needs the process's lock. */
+static struct usrc_client *client_after(uint64_t serial)
+{
+	struct usrc_client *client = usrc_process->clients;
+
+	while (client && client->serial <= serial)
+		client = client->next;
+	return client;
+}
+
+/* Needs the process's lock, and drops it meanwhile. Clients that join later see the fork. */
+static void visit_all(void)
+{
+	uint64_t done = 0, last = usrc_process->last_serial;
+	unsigned int patience = PATIENCE;
+	struct usrc_client *client;
+
+	while ((client = client_after(done)) && client->serial <= last) {
+		struct usrc_visit visit;
+
+		/* It is being destroyed. Either its entries go, or it opens again. */
+		if (client->ops->before_fork && client->closers && patience) {
+			patience--;
+			usrc_unlock(&usrc_process->lock);
+			usrc_pause();
+			usrc_lock(&usrc_process->lock);
+			continue;
+		}
+		done = client->serial;
+		if (!client->ops->before_fork || client->closers)
+			continue;
+		usrc_visit_begin(client, &visit);
+		client->ops->before_fork(client, &patience);
+		usrc_visit_end(&visit);
+	}
+}
+
+static void before_fork(void)
+{
+	int saved_errno = errno;
+
+	__atomic_fetch_add(&usrc_process->forks, 1, __ATOMIC_SEQ_CST);
+	/* A signal handler or a callback is forking, and this thread may hold any of the locks. */
+	if (usrc_depth)
+		return;
+	usrc_lock(&usrc_process->lock);
+	visit_all();
+	usrc_unlock(&usrc_process->lock);
+	errno = saved_errno;
+}
+
+/* The child needs no handler, since it finds the count zero. */
+static void after_fork(void)
+{
+	__atomic_fetch_sub(&usrc_process->forks, 1, __ATOMIC_SEQ_CST);
+}
+
+/*
+ * This is not a constructor, because handlers run in the reverse order of their installation.
+ * Ours must run before an allocator's takes its locks, since dereg callbacks call free().
+ *
+ * Threads that race may each install the handlers, which does no harm.
+ */
+bool usrc_before_fork_init(void)
+{
+	if (load_acquire(&installed))
+		return true;
+	if (!usrc_process_init() || pthread_atfork(before_fork, after_fork, NULL))
+		return false;
+	store_release(&installed, true);
+	return true;
+}
