@@ -12,6 +12,7 @@ static const struct usrc_client_ops cache_ops = {
 	.give_way = usrc_cache_give_way,
 	.peek_stats = usrc_cache_peek_stats,
 	.before_fork = usrc_cache_before_fork,
+	.shrink = usrc_cache_shrink,
 };
 
 static int check_attr(const struct usrcache_attr *attr)
@@ -45,6 +46,7 @@ static int configure(struct cache_settings *settings, const struct usrcache_attr
 	settings->common.max_bytes = attr->max_bytes;
 	settings->common.max_device_bytes = attr->max_device_bytes;
 	settings->common.monitor = attr->monitor;
+	settings->common.adapter = driver->adapter;
 	return usrc_settings_complete(&settings->common, attr->name ?: "cache", driver->max_regs,
 				      driver->max_reg_len);
 }

@@ -29,6 +29,7 @@
  *   provider, identity	asking about device memory; finding the entries whose memory has gone
  *   dereg		how entries leave the device
  *   others		what a cache does for the rest of the process
+ *   room		keeping within the cache's limits and the process's quotas
  *   plan, miss		what to register; watching, registering and inserting it
  *   device_miss		the same for device memory
  *   get, hit		the calls that get and put, with the lock and without
@@ -191,6 +192,14 @@ static inline size_t nr_refused(const struct usrcache *cache)
 	return cache->host.nr_refused + cache->device.nr_refused;
 }
 
+/* What the cache counts against a quota of the process. */
+static inline size_t quota_use(const struct usrcache *cache, enum usrc_quota_kind kind)
+{
+	if (kind == USRC_QUOTA_BYTES)
+		return cache->host.bytes + cache->host.refused_bytes;
+	return cache->host.entries + cache->device.entries + nr_refused(cache);
+}
+
 /* Tells whether the dereg callback may run only within calls on this very cache. */
 static inline bool confines_callbacks(const struct usrcache *cache)
 {
@@ -297,6 +306,8 @@ size_t usrc_unwatch_idle(struct usrcache *cache);
 /* others.c: called without it. */
 size_t usrc_cache_give_way(struct usrc_client *client, const struct usrc_demand *demand);
 void usrc_cache_before_fork(struct usrc_client *client, unsigned int *patience);
+void usrc_cache_shrink(struct usrc_client *client, enum usrc_quota_kind kind, size_t amount,
+		       bool no_callbacks);
 
 /*
  * miss.c and device_miss.c: these drop it. The second may shorten a piece, and after an error

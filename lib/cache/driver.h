@@ -9,6 +9,7 @@
 
 /* Any field may be zero. */
 struct usrc_driver {
+	uint64_t adapter;	/* names the device, so that caches over it share its quota */
 	size_t max_regs;	/* how many registrations the device can have */
 	size_t max_reg_len;	/* and how long each can be */
 

@@ -82,6 +82,9 @@ void usrc_cache_unlock(struct usrcache *cache)
 	if (cache->changes_handled != handled)
 		usrc_cache_set_handled(cache, handled);
 	usrc_wakeup_set(&cache->wakeup, backlog);
+	/* Entries that wait to be deregistered still pin memory, so their room is not yet free. */
+	for (unsigned int kind = 0; kind < USRC_QUOTA_KINDS && !backlog; kind++)
+		usrc_quota_set(&cache->client.quotas[kind], quota_use(cache, kind));
 	cache->calling_front = NULL;
 	usrc_unlock(&cache->lock);
 }

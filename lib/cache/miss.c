@@ -9,9 +9,6 @@
 #include "cache/provider.h"
 #include "cache/tree.h"
 
-/* Held entries that eviction passes over before a new entry goes uncached instead. */
-#define PATIENCE 64
-
 /* One attempt's work with the module and the device, which is done without the lock. */
 struct attempt {
 	struct usrcache_request what;
@@ -152,26 +149,6 @@ static void retire_covered(struct usrcache *cache, const struct entry *by)
 	}
 }
 
-bool usrc_make_room(struct usrcache *cache, struct kind *kind, size_t len)
-{
-	if (kind->refused_bytes > kind->max_bytes - len)
-		return false;
-	while (!has_room(kind, len))
-		if (!usrc_evict_one(cache, kind, PATIENCE))
-			return false;
-	return true;
-}
-
-static bool make_room_for_entry(struct usrcache *cache, struct kind *kind, size_t len)
-{
-	if (nr_refused(cache) >= limits_of(cache)->max_entries || !usrc_make_room(cache, kind, len))
-		return false;
-	while (is_at_max_entries(cache))
-		if (!usrc_evict_one(cache, NULL, PATIENCE))
-			return false;
-	return true;
-}
-
 /* Lets lookups find an entry, if there is room for it. */
 static bool insert(struct usrcache *cache, struct entry *entry)
 {
@@ -179,8 +156,7 @@ static bool insert(struct usrcache *cache, struct entry *entry)
 	struct kind *kind = kind_of(cache, entry);
 
 	retire_covered(cache, entry);
-	if (!make_room_for_entry(cache, kind, entry->reg.len) ||
-	    (index && !usrc_index_insert(index, entry)))
+	if (!usrc_make_room_for_entry(cache, entry) || (index && !usrc_index_insert(index, entry)))
 		return false;
 
 	entry->state = ENTRY_LIVE;

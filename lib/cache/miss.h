@@ -4,6 +4,7 @@
 #define USRC_MISS_H
 
 #include "cache/plan.h"
+#include "cache/room.h"
 
 /* Registrations of a range that keeps changing, before we stop trying to cache it. */
 #define MAX_ATTEMPTS 3
@@ -18,29 +19,14 @@
 /* Gives a pending entry for the plan, or NULL. It may drop the lock. */
 struct entry *usrc_miss_begin(struct usrcache *cache, struct kind *kind, const struct plan *plan);
 
-/* Holds an entry that has been registered, and lets lookups find it if it can be kept. */
+/* Holds an entry that has been registered, and lets lookups find it if it can. It may drop the lock. */
 void usrc_miss_finish(struct usrcache *cache, const struct usrcache_request *request,
 		      struct entry *entry);
-
-/* Evicts until @len more bytes of this kind fit, and returns whether they do. */
-bool usrc_make_room(struct usrcache *cache, struct kind *kind, size_t len);
 
 /* This does not. It calls the reg callback once, and returns 0 or a negative errno. */
 int usrc_call_reg(struct usrcache *cache, const struct usrcache_request *what, void **handle);
 
 #pragma GCC visibility pop
-
-/* What the device has refused to deregister takes room too. */
-static inline bool has_room(const struct kind *kind, size_t len)
-{
-	return kind->bytes + kind->refused_bytes <= kind->max_bytes - len;
-}
-
-static inline bool is_at_max_entries(const struct usrcache *cache)
-{
-	return cache->host.entries + cache->device.entries + nr_refused(cache) >=
-	       limits_of(cache)->max_entries;
-}
 
 static inline bool is_ambiguous(const struct usrcache *cache, int err)
 {

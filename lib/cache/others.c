@@ -60,6 +60,32 @@ size_t usrc_cache_give_way(struct usrc_client *client, const struct usrc_demand 
 	return freed;
 }
 
+static void evict_for_quota(struct usrcache *cache, enum usrc_quota_kind kind, size_t amount)
+{
+	size_t counted = cache->client.quotas[kind].used, use = quota_use(cache, kind);
+
+	/* Dead entries go first, and may be enough. */
+	amount -= counted > use ? min_size(counted - use, amount) : 0;
+	if (kind == USRC_QUOTA_BYTES)
+		usrc_evict(cache, &cache->host, SIZE_MAX, amount);
+	else
+		usrc_evict(cache, NULL, amount, SIZE_MAX);
+}
+
+void usrc_cache_shrink(struct usrc_client *client, enum usrc_quota_kind kind, size_t amount,
+		       bool no_callbacks)
+{
+	struct usrcache *cache = cache_of(client);
+
+	usrc_cache_lock(cache);
+	usrc_watch_collect(client);
+	evict_for_quota(cache, kind, amount);
+	/* Otherwise its owner is woken, and the room comes free at its next call. */
+	if (!no_callbacks && !confines_callbacks(cache))
+		usrc_deregister(cache, SIZE_MAX);
+	usrc_cache_unlock(cache);
+}
+
 static void evict_idle_private(struct usrcache *cache)
 {
 	/*

@@ -89,6 +89,7 @@ struct usrc_driver usrc_verbs_driver(const struct ibv_device_attr *device)
 		.dereg_kept = usrc_verbs_dereg_kept,
 	};
 
+	driver.adapter = (uint64_t)device->node_guid;
 	driver.max_regs = device->max_mr > 0 ? device->max_mr : 0;
 	driver.max_reg_len = device->max_mr_size < SIZE_MAX ? device->max_mr_size : SIZE_MAX;
 	/* Only where it is needed, since it takes a disk file for good, which no adapter does. */

@@ -58,6 +58,35 @@ static struct usrc_client **link_to(struct usrc_process *process, const struct u
 	return link;
 }
 
+/* Needs the process's lock. */
+static size_t *entries_on(struct usrc_quota_sums *sums, uint64_t adapter)
+{
+	unsigned int i = 0;
+
+	while (i < sums->nr_adapters && sums->adapters[i] != adapter)
+		i++;
+	if (i == USRC_QUOTA_ADAPTERS)
+		return &sums->entries[i - 1];
+	if (i == sums->nr_adapters)
+		sums->adapters[sums->nr_adapters++] = adapter;
+	return &sums->entries[i];
+}
+
+/* Needs the process's lock. */
+static void join_quotas(struct usrc_quota_sums *sums, struct usrc_client *client)
+{
+	const struct usrc_settings *settings = client->settings;
+
+	if (settings->process_bytes != SIZE_MAX)
+		client->quotas[USRC_QUOTA_BYTES] = (struct usrc_quota) {
+			.sum = &sums->bytes, .limit = settings->process_bytes
+		};
+	if (settings->process_entries != SIZE_MAX)
+		client->quotas[USRC_QUOTA_ENTRIES] = (struct usrc_quota) {
+			.sum = entries_on(sums, settings->adapter), .limit = settings->process_entries
+		};
+}
+
 int usrc_client_join(struct usrc_client *client, const struct usrc_client_ops *ops,
 		     const struct usrc_settings *settings, bool wants_module)
 {
@@ -71,6 +100,8 @@ int usrc_client_join(struct usrc_client *client, const struct usrc_client_ops *o
 
 	usrc_lock(&process->lock);
 	err = wants_module ? attach_to_shared_channel(process, client) : 0;
+	if (ops->shrink)
+		join_quotas(&process->sums, client);
 	client->serial = ++process->last_serial;
 	store_release(link_to(process, NULL), client);
 	usrc_unlock(&process->lock);
@@ -90,6 +121,8 @@ void usrc_client_leave(struct usrc_client *client)
 	struct usrc_process *process = usrc_process;
 
 	usrc_lock(&process->lock);
+	for (unsigned int kind = 0; kind < USRC_QUOTA_KINDS; kind++)
+		usrc_quota_set(&client->quotas[kind], 0);
 	__atomic_store_n(link_to(process, client), client->next, __ATOMIC_SEQ_CST);
 	detach(process, &client->shared);
 	detach(process, &client->own);

@@ -13,6 +13,7 @@
 #define USRC_CLIENT_H
 
 #include "watch/channel.h"
+#include "watch/quota.h"
 #include "watch/settings.h"
 
 struct usrc_client;
@@ -50,6 +51,9 @@ struct usrc_client_ops {
 	 * another thread, it may call usrc_pause() while *@patience lasts, and counts that down.
 	 */
 	void (*before_fork)(struct usrc_client *client, unsigned int *patience);
+	/* Evicts idle entries worth @amount of a quota. Only a client that has this is under any. */
+	void (*shrink)(struct usrc_client *client, enum usrc_quota_kind kind, size_t amount,
+		       bool no_callbacks);
 };
 
 struct usrc_client {
@@ -61,6 +65,7 @@ struct usrc_client {
 	struct usrc_mailbox shared, own;
 	const uint64_t *changes;	/* the module's counter; without it, a constant */
 	uint64_t changes_collected;	/* its value from before the last collection */
+	struct usrc_quota quotas[USRC_QUOTA_KINDS];
 
 	/* The process's lock. */
 	struct usrc_client *next;
@@ -77,6 +82,7 @@ struct usrc_process {
 	struct usrc_channel *channel;	/* the one that new clients join, or NULL */
 	uint64_t last_serial;
 	uint64_t last_to_give_way;	/* a serial */
+	struct usrc_quota_sums sums;
 
 	/* Atomic. */
 	uint64_t releases;		/* rises whenever any client has freed something */

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "core/error.h"
 #include "core/pages.h"
+#include "watch/balance.h"
 #include "watch/before_fork.h"
 #include "watch/budget.h"
 #include "watch/fork.h"
@@ -115,6 +116,7 @@ static void set_unlock(struct usrc_set *set)
 		usrc_set_table_free(&set->table, entry);
 		set->stats.deregistrations++;
 	}
+	usrc_quota_set(&set->client.quotas[USRC_QUOTA_BYTES], set->table.listed_bytes);
 	usrc_unlock(&set->lock);
 }
 
@@ -133,6 +135,16 @@ static size_t give_way(struct usrc_client *client, const struct usrc_demand *dem
 		freed += evict_oldest(set);
 	set_unlock(set);
 	return freed;
+}
+
+static void shrink(struct usrc_client *client, enum usrc_quota_kind kind, size_t amount,
+		   bool no_callbacks)
+{
+	const struct usrc_demand demand = { .resource = USRC_WATCHES, .entries = SIZE_MAX, .bytes = amount };
+
+	(void)kind;
+	(void)no_callbacks;
+	give_way(client, &demand);
 }
 
 /* It never waits, because a set removes watches under its lock. */
@@ -173,6 +185,7 @@ static const struct usrc_client_ops set_ops = {
 	.give_way = give_way,
 	.peek_stats = peek_stats,
 	.before_fork = before_fork,
+	.shrink = shrink,
 };
 
 /* Needs the lock. Returns why the device cannot be opened. */
@@ -206,6 +219,8 @@ int usrc_set_create(const char *name, enum usrc_set_policy policy, size_t max_en
 
 	if (err)
 		return err;
+	/* Its entries take nothing of an adapter. */
+	settings.common.process_entries = SIZE_MAX;
 	made = usrc_before_fork_init() ? usrc_fork_alloc(sizeof(settings), sizeof(*made)) : NULL;
 	if (!made)
 		return usrc_fail(-ENOMEM, "No memory for a set of watches: free some.");
@@ -271,9 +286,11 @@ static bool publish(struct usrc_set *set, struct usrc_set_entry *entry)
 {
 	const struct usrc_settings *limits = usrc_set_settings(set);
 	struct usrc_set_table *table = &set->table;
+	struct usrc_quota *quota = &set->client.quotas[USRC_QUOTA_BYTES];
 	struct usrc_set_entry *twin = usrc_set_table_find(table, entry->range.addr, entry->range.len);
 
 	if (!limits->max_entries || entry->range.len > limits->max_bytes ||
+	    usrc_quota_excess(quota, entry->range.len) ||
 	    (twin && twin->watch.write && !entry->watch.write))
 		return false;
 	if (twin) {
@@ -281,7 +298,8 @@ static bool publish(struct usrc_set *set, struct usrc_set_entry *entry)
 		set->stats.merges++;
 	}
 	while (table->nr_listed >= limits->max_entries ||
-	       table->listed_bytes > limits->max_bytes - entry->range.len) {
+	       table->listed_bytes > limits->max_bytes - entry->range.len ||
+	       !usrc_quota_try(quota, table->listed_bytes + entry->range.len)) {
 		if (list_empty(&set->lru))
 			return false;
 		evict_oldest(set);
@@ -297,6 +315,8 @@ static int add(struct usrc_set *set, uintptr_t addr, size_t len, bool write,
 	struct usrc_set_entry *entry = usrc_set_table_alloc(&set->table);
 	struct usrc_device *device = usrc_client_device(&set->client);
 	struct usrc_watch watch = {};
+	struct usrc_claim claim;
+	bool revocable = settings_of(set)->policy == USRC_SET_REVOCABLE, takes, listed;
 	int err;
 
 	if (!entry)
@@ -309,15 +329,25 @@ static int add(struct usrc_set *set, uintptr_t addr, size_t len, bool write,
 	entry->holders = 1;
 	/* Another thread may collect its death before we have the lock again, and clear this. */
 	entry->alive = true;
+	takes = len <= usrc_set_settings(set)->max_bytes &&
+		usrc_balance_claim(&set->client, USRC_QUOTA_BYTES, set->table.listed_bytes, len,
+				   list_empty(&set->lru), &claim);
+	/* A revocable set is called under libfabric's lock, which a dereg callback may need. */
+	claim.no_callbacks = revocable;
 
 	set_unlock(set);
+	if (takes)
+		usrc_balance_take(&set->client, &claim);
 	err = usrc_watch_add(&set->client, &watch, &entry->range, flags);
 	if (err)
 		usrc_log(&set->client, USRC_LOG_INFO, "cannot watch %p+%zu: %d", (void *)addr, len, err);
 	set_lock(set);
 
 	entry->watch = watch;
-	if (!err && settings_of(set)->policy == USRC_SET_REVOCABLE && is_in_the_way_of_a_fork(entry))
+	listed = !err && entry->alive && !(revocable && is_in_the_way_of_a_fork(entry)) &&
+		 publish(set, entry);
+	/* Nothing is using a revocable watch, so it must not exceed the limits as a held one may. */
+	if (!err && entry->alive && revocable && !listed)
 		err = -EBUSY;
 	if (err || !entry->alive) {
 		usrc_watch_remove(&set->client, &entry->watch);
@@ -327,7 +357,7 @@ static int add(struct usrc_set *set, uintptr_t addr, size_t len, bool write,
 		return err ?: -EAGAIN;
 	}
 	set->stats.registrations++;
-	set->stats.uncached += !publish(set, entry);
+	set->stats.uncached += !listed;
 	*result = entry;
 	return 0;
 }

@@ -37,7 +37,7 @@ __hidden struct usrc_device *usrc_set_device(struct usrc_set *set);
 /*
  * Holds a watch of the pages under a range, and gives its id. It sets no message. An
  * error is the module's, -EBADF if it cannot be reached, or -EAGAIN if the pages keep
- * changing. A revocable set gives -EBUSY for a watch that it would have to kill at once.
+ * changing. A revocable set gives -EBUSY if it has no room, or the process is forking.
  */
 int usrc_set_get(struct usrc_set *set, const void *addr, size_t len, bool write,
 		 struct usrc_set_entry **entry, uint64_t *id);

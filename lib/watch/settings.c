@@ -11,6 +11,7 @@
 
 #include "core/error.h"
 #include "core/pages.h"
+#include "watch/cgroup.h"
 #include "watch/settings.h"
 
 /* The kernel gives the initial user namespace this inode number on every system. */
@@ -18,6 +19,9 @@
 
 /* This much freed device memory can stay alive until something notices that it is free. */
 #define DEFAULT_MAX_DEVICE_BYTES (sizeof(size_t) > 4 ? (size_t)(4ULL << 30) : SIZE_MAX)
+
+/* A node is taken to have a rank for each CPU, and at least this many. */
+#define MIN_RANKS 8
 
 struct word {
 	const char *text;
@@ -129,35 +133,48 @@ static bool may_exceed_memlock(void)
 	       (stat("/proc/self/ns/user", &ns) || ns.st_ino == INITIAL_USER_NS);
 }
 
-static size_t default_max_bytes(void)
+/* Returns SIZE_MAX if no limit binds the process. */
+static size_t memlock_limit(void)
 {
-	long ram_pages = sysconf(_SC_PHYS_PAGES), cpus = sysconf(_SC_NPROCESSORS_ONLN);
-	uint64_t bytes = ram_pages > 0 ? (uint64_t)ram_pages * usrc_page_size() / 2 : SIZE_MAX;
-	cpu_set_t allowed[8];
 	struct rlimit memlock;
 
-	if (cpus > 0 && !sched_getaffinity(0, sizeof(allowed), allowed))
-		bytes = bytes / cpus * min_size(CPU_COUNT_S(sizeof(allowed), allowed), cpus);
-	if (!getrlimit(RLIMIT_MEMLOCK, &memlock) && memlock.rlim_cur / 4 < bytes &&
-	    !may_exceed_memlock())
-		bytes = memlock.rlim_cur / 4;
+	if (getrlimit(RLIMIT_MEMLOCK, &memlock) || memlock.rlim_cur >= SIZE_MAX || may_exceed_memlock())
+		return SIZE_MAX;
+	return memlock.rlim_cur;
+}
+
+static size_t default_max_bytes(size_t cpus, size_t memlock)
+{
+	long ram_pages = sysconf(_SC_PHYS_PAGES);
+	uint64_t bytes = ram_pages > 0 ? (uint64_t)ram_pages * usrc_page_size() / 2 : SIZE_MAX, cgroup;
+	size_t own_cpus = cpus;
+	cpu_set_t allowed[8];
+
+	if (!sched_getaffinity(0, sizeof(allowed), allowed))
+		own_cpus = min_size(CPU_COUNT_S(sizeof(allowed), allowed), cpus);
+	bytes = bytes / cpus * own_cpus;
+	cgroup = usrc_cgroup_memory("/proc/self", own_cpus);
+	if (cgroup / 4 < bytes)
+		bytes = cgroup / 4;
+	if (memlock != SIZE_MAX && memlock / 4 < bytes)
+		bytes = memlock / 4;
 	return bytes < SIZE_MAX ? bytes : SIZE_MAX;
 }
 
 int usrc_settings_complete(struct usrc_settings *settings, const char *name, size_t max_regs,
 			   size_t max_reg_len)
 {
-	size_t max_entries = SIZE_MAX, max_bytes = default_max_bytes(), device_bytes;
+	long online = sysconf(_SC_NPROCESSORS_ONLN);
+	size_t cpus = online > 0 ? online : 1, memlock = memlock_limit(), adapter_bytes;
+	size_t max_bytes = settings->max_bytes ?: default_max_bytes(cpus, memlock);
+	size_t max_entries = SIZE_MAX, max_device_bytes = DEFAULT_MAX_DEVICE_BYTES;
 	size_t monitor = USRCACHE_MONITOR_AUTO, log = USRC_LOG_OFF;
-	size_t max_device_bytes = DEFAULT_MAX_DEVICE_BYTES;
 	bool summary = false;
 	int err;
 
-	/* Leave half of the device's registrations to the program, and to other processes. */
+	/* With the node full of ranks, their caches leave half of the adapter's registrations free. */
 	if (max_regs != SIZE_MAX)
-		max_entries = max_size(max_regs / 2, 1);
-	if (!__builtin_mul_overflow(max_entries, max_reg_len, &device_bytes))
-		max_bytes = min_size(max_bytes, device_bytes);
+		max_entries = max_size(max_regs / 2 / max_size(cpus, MIN_RANKS), 1);
 
 	err = read_variable("USRCACHE_MAX_BYTES", unlimited, BYTES,
 			    "a whole size such as 512M or 1GiB, or 'unlimited'", &max_bytes) ?:
@@ -173,7 +190,12 @@ int usrc_settings_complete(struct usrc_settings *settings, const char *name, siz
 		return err;
 
 	snprintf(settings->name, sizeof(settings->name), "%s", name);
+	settings->process_entries = settings->max_entries ? SIZE_MAX : max_entries;
+	settings->process_bytes = settings->max_bytes ? SIZE_MAX : max_bytes;
 	settings->max_entries = settings->max_entries ?: max_entries;
+	if (max_reg_len != SIZE_MAX && max_bytes != SIZE_MAX &&
+	    !__builtin_mul_overflow(settings->max_entries, max_reg_len, &adapter_bytes))
+		max_bytes = min_size(max_bytes, adapter_bytes);
 	settings->max_bytes = settings->max_bytes ?: max_bytes;
 	settings->max_device_bytes = settings->max_device_bytes ?: max_device_bytes;
 	settings->monitor = settings->monitor ?: (enum usrcache_monitor)monitor;

@@ -16,6 +16,10 @@
 #define ROOM 8
 #define MAX_FD 64
 
+#define MIB (1UL << 20)
+#define JOB "/sys/fs/cgroup/usrcache-job"
+#define JOB_BYTES (32 * MIB)
+
 FIXTURE(clients) {
 	struct fake fakes[2];
 	struct usrcache *caches[2];
@@ -210,6 +214,41 @@ TEST_F(clients, idle_watches_give_way_with_no_callback)
 	EXPECT_EQ(0, usrcache_peer_read(self->peer, &tokens[0], 0, BUFFER(50), LEN));
 	for (int i = 0; i < ROOM; i++)
 		usrcache_put(self->caches[0], held[i]);
+}
+
+/* The limit is on the parent of the process's own cgroup. */
+static void fill_a_cgroup(char *memory)
+{
+	struct fake fake;
+	struct usrcache_attr attr = fake_attr(&fake);
+	struct usrcache_peer *peer;
+	struct usrcache *cache;
+
+	must(write_text(JOB "/step/cgroup.procs", "0"));
+	attr.monitor = USRCACHE_MONITOR_KERNEL;
+	attr.max_bytes = 0;
+	must(!usrcache_create(&attr, &cache) && !usrcache_peer_create(NULL, &peer));
+	for (size_t at = 0; at < JOB_BYTES / 2; at += 2 * MIB) {
+		struct usrcache_token token;
+
+		must(!touch(cache, memory + at, MIB, 0));
+		must(!usrcache_peer_export(peer, memory + at + MIB, MIB, USRCACHE_PEER_READ, &token));
+		must(!usrcache_peer_revoke(peer, &token));
+	}
+	must(!stats_of(cache).uncached && stats_of(cache).bytes);
+	must(dev_info(the_open(), "pinned_bytes") == JOB_BYTES / 4);
+}
+
+TEST(a_cache_and_a_peer_keep_a_quarter_of_the_cgroup_between_them)
+{
+	char bytes[32];
+
+	if (geteuid() || !write_text("/sys/fs/cgroup/cgroup.subtree_control", "+memory"))
+		SKIP(return, "needs root, and version 2 of cgroups");
+	snprintf(bytes, sizeof(bytes), "%lu", JOB_BYTES);
+	must(!mkdir(JOB, 0755) && !mkdir(JOB "/step", 0755) && write_text(JOB "/memory.max", bytes));
+	EXPECT_EQ(0, in_child(fill_a_cgroup(map_anon(NULL, JOB_BYTES / 2))));
+	must(eventually(!rmdir(JOB "/step")) && eventually(!rmdir(JOB)));
 }
 
 TEST_F(clients, a_fork_leaves_only_the_held_and_the_shared)

@@ -146,14 +146,39 @@ TEST_F(adapter, bad_address_costs_one_call_and_no_entry)
 	EXPECT_EQ(1, STAT(entries));
 }
 
+/* A rank for each CPU, and no fewer than eight, may take half of the adapter together. */
+static int max_mr_for(int entries)
+{
+	int cpus = (int)sysconf(_SC_NPROCESSORS_ONLN);
+
+	return 2 * entries * (cpus > 8 ? cpus : 8);
+}
+
 TEST_F(adapter, small_max_mr_bounds_the_default)
 {
-	device.attr.max_mr = 8;
+	device.attr.max_mr = max_mr_for(4);
 	self->cache = make_cache(variant->monitor);
 	for (int n = 0; n < 20; n++)
 		ASSERT_EQ(0, TOUCH(n));
 	EXPECT_EQ(4, STAT(max_entries));
 	EXPECT_EQ(4, device.regions);
+}
+
+TEST_F(adapter, caches_share_the_default_of_their_own_adapter)
+{
+	struct usrcache *same, *other;
+
+	device.attr.max_mr = max_mr_for(4);
+	self->cache = make_cache(variant->monitor);
+	same = make_cache(variant->monitor);
+	device.attr.node_guid = 1;
+	other = make_cache(variant->monitor);
+	for (int n = 0; n < 10; n++)
+		ASSERT_EQ(0, TOUCH(n) ?: touch(same, BUFFER(n), LEN, 0) ?: touch(other, BUFFER(n), LEN, 0));
+	EXPECT_EQ(4, STAT(entries) + stats_of(same).entries);
+	EXPECT_EQ(8, device.regions);
+	EXPECT_EQ(0, STAT(uncached) + stats_of(same).uncached);
+	EXPECT_EQ(0, usrcache_destroy(same) ?: usrcache_destroy(other));
 }
 
 TEST_F(adapter, nothing_exceeds_max_mr_size)
@@ -162,7 +187,7 @@ TEST_F(adapter, nothing_exceeds_max_mr_size)
 	const struct usrcache_reg *regs[8];
 	size_t count = ARRAY_SIZE(regs), covered;
 
-	device.attr.max_mr = 100;
+	device.attr.max_mr = max_mr_for(50);
 	device.attr.max_mr_size = LEN;
 	self->cache = make_cache(variant->monitor);
 	EXPECT_EQ(50 * LEN, STAT(max_bytes));

@@ -156,8 +156,10 @@ enum usrcache_flags {
  * @flags: &enum usrcache_flags
  * @max_entries: How many registrations to keep. SIZE_MAX, the default, is no limit.
  * @max_bytes: How many bytes of host memory to keep. SIZE_MAX is no limit. The default
- *             is a quarter of a memlock limit that binds the process, or half of the
- *             RAM in proportion to the CPUs that it may run on if that is less.
+ *             bounds all of the process's caches and peers that have it, together. It is
+ *             the least of a quarter of the memory cgroup's limit, a quarter of a memlock
+ *             limit that binds the process, and half of the RAM in proportion to the CPUs
+ *             that it may run on.
  * @private_access: Access bits that make a request %USRCACHE_GET_PRIVATE.
  * @providers: Who answers for device memory, in the order in which to ask them. The
  *             array and its structs are copied. See <usrcache/memory.h>.

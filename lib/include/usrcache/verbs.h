@@ -18,7 +18,7 @@ extern "C" {
  * Its access bits are IBV_ACCESS_*. Requests with IBV_ACCESS_ZERO_BASED,
  * IBV_ACCESS_ON_DEMAND or IBV_ACCESS_MW_BIND are private. In a forked child,
  * gets fail with -EPERM. It has %USRCACHE_RETRY_DEREG, and its default limits
- * stay within the adapter's max_mr and max_mr_size.
+ * stay within the adapter's max_mr_size, and one rank's part of its max_mr.
  *
  * Memory that one of @attr's providers can export is registered with
  * ibv_reg_dmabuf_mr(), and if that fails with ibv_reg_mr(). Either way the keys

@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: MIT
+#include "cache/room.h"
+#include "watch/balance.h"
+
+/* Held entries that eviction passes over before a new entry goes uncached instead. */
+#define PATIENCE 64
+
+bool usrc_make_room(struct usrcache *cache, struct kind *kind, size_t len)
+{
+	if (kind->refused_bytes > kind->max_bytes - len)
+		return false;
+	while (!has_room(kind, len))
+		if (!usrc_evict_one(cache, kind, PATIENCE))
+			return false;
+	return true;
+}
+
+static bool fit_own_limits(struct usrcache *cache, const struct entry *entry)
+{
+	if (nr_refused(cache) >= limits_of(cache)->max_entries ||
+	    !usrc_make_room(cache, kind_of(cache, entry), entry->reg.len))
+		return false;
+	while (is_at_max_entries(cache))
+		if (!usrc_evict_one(cache, NULL, PATIENCE))
+			return false;
+	return true;
+}
+
+/* What an entry counts against a quota. */
+static size_t cost(const struct entry *entry, enum usrc_quota_kind kind)
+{
+	if (kind == USRC_QUOTA_ENTRIES)
+		return 1;
+	return entry->provider ? 0 : entry->reg.len;
+}
+
+static bool fit_quota(struct usrcache *cache, const struct entry *entry, enum usrc_quota_kind kind)
+{
+	struct usrc_quota *quota = &cache->client.quotas[kind];
+	size_t more = cost(entry, kind);
+
+	if (!quota->sum || !more)
+		return true;
+	/* If the others use too much, no eviction of ours can help. */
+	if (usrc_quota_excess(quota, more))
+		return false;
+	while (!usrc_quota_try(quota, quota_use(cache, kind) + more))
+		if (!usrc_evict_one(cache, kind == USRC_QUOTA_BYTES ? &cache->host : NULL, PATIENCE))
+			return false;
+	return true;
+}
+
+/* Has other clients evict, where they should. Returns whether it asked any, and dropped the lock. */
+static bool take_from_others(struct usrcache *cache, const struct entry *entry, bool desperate)
+{
+	bool asked = false;
+
+	for (unsigned int kind = 0; kind < USRC_QUOTA_KINDS; kind++) {
+		struct usrc_claim claim;
+
+		if (!cache->client.quotas[kind].sum || !cost(entry, kind) ||
+		    !usrc_balance_claim(&cache->client, kind, quota_use(cache, kind), cost(entry, kind),
+					desperate, &claim))
+			continue;
+		usrc_cache_step_out(cache);
+		usrc_balance_take(&cache->client, &claim);
+		usrc_cache_step_in(cache);
+		asked = true;
+	}
+	return asked;
+}
+
+static bool fit(struct usrcache *cache, const struct entry *entry)
+{
+	return entry->tracked && fit_own_limits(cache, entry) &&
+	       fit_quota(cache, entry, USRC_QUOTA_BYTES) && fit_quota(cache, entry, USRC_QUOTA_ENTRIES);
+}
+
+bool usrc_make_room_for_entry(struct usrcache *cache, const struct entry *entry)
+{
+	take_from_others(cache, entry, false);
+	return fit(cache, entry) || (take_from_others(cache, entry, true) && fit(cache, entry));
+}

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: MIT */
+/* Keeping within the cache's own limits, and the process's quotas. It all needs the lock. */
+#ifndef USRC_ROOM_H
+#define USRC_ROOM_H
+
+#include "cache/cache.h"
+
+#pragma GCC visibility push(hidden)
+
+/* Evicts until @len more bytes of this kind fit the cache's own limit. Returns whether they do. */
+bool usrc_make_room(struct usrcache *cache, struct kind *kind, size_t len);
+
+/*
+ * Evicts until a pending entry fits every limit, and counts it against the quotas. It may drop
+ * the lock, to make other clients evict. Returns whether the entry fits, and is still tracked.
+ */
+bool usrc_make_room_for_entry(struct usrcache *cache, const struct entry *entry);
+
+#pragma GCC visibility pop
+
+/* What the device has refused to deregister takes room too. */
+static inline bool has_room(const struct kind *kind, size_t len)
+{
+	return kind->bytes + kind->refused_bytes <= kind->max_bytes - len;
+}
+
+static inline bool is_at_max_entries(const struct usrcache *cache)
+{
+	return quota_use(cache, USRC_QUOTA_ENTRIES) >= limits_of(cache)->max_entries;
+}
+
+#endif
