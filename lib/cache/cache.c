@@ -13,6 +13,8 @@ static const struct usrc_client_ops cache_ops = {
 	.peek_stats = usrc_cache_peek_stats,
 	.before_fork = usrc_cache_before_fork,
 	.shrink = usrc_cache_shrink,
+	.has_dead = usrc_cache_has_dead,
+	.release_dead = usrc_cache_release_dead,
 };
 
 static int check_attr(const struct usrcache_attr *attr)

@@ -51,6 +51,7 @@
 #include "watch/before_fork.h"
 #include "watch/budget.h"
 #include "watch/report.h"
+#include "watch/sweep.h"
 #include "watch/wakeup.h"
 
 /* How many deregistrations one get or put takes on, unless the device is short. */
@@ -124,6 +125,8 @@ struct usrcache {
 	unsigned int callers;		/* threads that have dropped the lock and will be back */
 	struct usrc_client client;
 	struct usrc_wakeup wakeup;
+	uint64_t changes_swept;		/* changes_collected, when a call last swept the other caches */
+	bool backlog;			/* entries waited to be deregistered at the last unlock */
 
 	struct kind host, device;
 	struct list retiring, idle, refused;
@@ -273,6 +276,7 @@ int usrc_cache_start(struct usrcache *cache);
 void usrc_cache_lock(struct usrcache *cache);
 void usrc_cache_set_handled(struct usrcache *cache, uint64_t handled);
 void usrc_cache_unlock(struct usrcache *cache);
+void usrc_cache_unlock_and_sweep(struct usrcache *cache);
 /* These drop the lock to run the program's code, keeping destroy away, and take it again. */
 void usrc_cache_step_out(struct usrcache *cache);
 void usrc_cache_step_in(struct usrcache *cache);
@@ -308,6 +312,8 @@ size_t usrc_cache_give_way(struct usrc_client *client, const struct usrc_demand 
 void usrc_cache_before_fork(struct usrc_client *client, unsigned int *patience);
 void usrc_cache_shrink(struct usrc_client *client, enum usrc_quota_kind kind, size_t amount,
 		       bool no_callbacks);
+bool usrc_cache_has_dead(const struct usrc_client *client);
+void usrc_cache_release_dead(struct usrc_client *client);
 
 /*
  * miss.c and device_miss.c: these drop it. The second may shorten a piece, and after an error

@@ -56,7 +56,7 @@ int usrcache_evict(struct usrcache *cache, size_t count, size_t *evicted)
 	count = usrc_evict(cache, NULL, count, SIZE_MAX);
 	usrc_retry_refused(cache, SIZE_MAX);
 	usrc_deregister(cache, SIZE_MAX);
-	usrc_cache_unlock(cache);
+	usrc_cache_unlock_and_sweep(cache);
 	if (evicted)
 		*evicted = count;
 	return 0;
@@ -85,7 +85,7 @@ int usrcache_flush(struct usrcache *cache)
 	evict_all(cache, &cache->device);
 	usrc_retry_refused(cache, SIZE_MAX);
 	usrc_deregister(cache, SIZE_MAX);
-	usrc_cache_unlock(cache);
+	usrc_cache_unlock_and_sweep(cache);
 	return 0;
 }
 

@@ -49,7 +49,7 @@ static void leave(struct usrcache *cache)
 {
 	usrc_refs_extend(cache);
 	usrc_deregister(cache, DEREG_BATCH);
-	usrc_cache_unlock(cache);
+	usrc_cache_unlock_and_sweep(cache);
 }
 
 /* Verbs says EPERM to a process that may lock no memory at all. */

@@ -3,13 +3,17 @@
 #include "cache/hit.h"
 #include "cache/provider.h"
 
-/* Retires or deregisters an entry if need be, after a put. It needs the lock. */
+/* Retires or deregisters an entry if need be, after a put. It needs the lock, and releases it. */
 static void after_put(struct usrcache *cache, struct entry *entry, bool evict)
 {
 	usrc_watch_collect(&cache->client);
 	usrc_settle(cache, entry, evict);
-	if (!(attr_of(cache)->flags & USRCACHE_DEFER_DEREG))
-		usrc_deregister(cache, DEREG_BATCH);
+	if (attr_of(cache)->flags & USRCACHE_DEFER_DEREG) {
+		usrc_cache_unlock(cache);
+		return;
+	}
+	usrc_deregister(cache, DEREG_BATCH);
+	usrc_cache_unlock_and_sweep(cache);
 }
 
 static __noinline void put_locked(struct usrcache *cache, struct entry *entry, bool evict)
@@ -20,7 +24,6 @@ static __noinline void put_locked(struct usrcache *cache, struct entry *entry, b
 	if (entry->id >= cache->first_id)
 		cold_of(entry)->locked_refs.puts++;
 	after_put(cache, entry, evict);
-	usrc_cache_unlock(cache);
 }
 
 /*
@@ -33,7 +36,6 @@ static __noinline void finish_put(struct usrcache *cache, struct cache_thread *t
 	usrc_cache_lock(cache);
 	local_inc(thread->puts_done);
 	after_put(cache, entry_of(reg), false);
-	usrc_cache_unlock(cache);
 }
 
 /* The same for a put through a handle, which keeps destroy away by being open. */
@@ -41,7 +43,6 @@ void usrc_finish_put(struct usrcache *cache, struct entry *entry)
 {
 	usrc_cache_lock(cache);
 	after_put(cache, entry, false);
-	usrc_cache_unlock(cache);
 }
 
 __aligned(CACHE_LINE)

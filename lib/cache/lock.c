@@ -33,6 +33,7 @@ int usrc_cache_start(struct usrcache *cache)
 	else
 		cache->mode = USRCACHE_MONITOR_NONE;
 	cache->changes = cache->client.changes;
+	cache->changes_swept = cache->client.changes_collected;
 	cache->has_membarrier = (cache->mode != USRCACHE_MONITOR_NONE || settings->attr.nr_providers) &&
 				usrc_fence_threads_init();
 	cache->first_id = settings->next_id;
@@ -71,14 +72,19 @@ void usrc_cache_set_handled(struct usrcache *cache, uint64_t handled)
 
 /*
  * While entries wait to be deregistered, this keeps changes_handled behind the counter,
- * so that even hits come to do the work, and keeps usrcache_fd() readable. During a fork
- * it stays behind too, so that every put takes the lock.
+ * so that even hits come to do the work, and keeps usrcache_fd() readable. It also stays
+ * behind until a call has swept the other caches for the latest event, and during a fork, so
+ * that every put takes the lock.
  */
 void usrc_cache_unlock(struct usrcache *cache)
 {
 	bool backlog = !list_empty(&cache->idle) || !list_empty(&cache->retiring);
-	uint64_t handled = cache->client.changes_collected - (backlog || usrc_is_forking());
+	uint64_t collected = cache->client.changes_collected, handled;
 
+	if (!usrc_has_others_to_sweep())
+		cache->changes_swept = collected;
+	handled = collected - (backlog || cache->changes_swept != collected || usrc_is_forking());
+	cache->backlog = backlog;
 	if (cache->changes_handled != handled)
 		usrc_cache_set_handled(cache, handled);
 	usrc_wakeup_set(&cache->wakeup, backlog);
@@ -87,6 +93,22 @@ void usrc_cache_unlock(struct usrcache *cache)
 		usrc_quota_set(&cache->client.quotas[kind], quota_use(cache, kind));
 	cache->calling_front = NULL;
 	usrc_unlock(&cache->lock);
+}
+
+/*
+ * Ends a call that may run callbacks. Once the lock is dropped another thread may destroy the
+ * cache. A call from inside a callback leaves the sweep to a later one, so that none recurses.
+ */
+void usrc_cache_unlock_and_sweep(struct usrcache *cache)
+{
+	const struct usrc_client *client = &cache->client;
+	bool sweeps = usrc_has_others_to_sweep() && usrc_depth == 1;
+
+	if (sweeps)
+		cache->changes_swept = client->changes_collected;
+	usrc_cache_unlock(cache);
+	if (sweeps)
+		usrc_sweep_others(client);
 }
 
 void usrc_cache_step_out(struct usrcache *cache)

@@ -86,6 +86,28 @@ void usrc_cache_shrink(struct usrc_client *client, enum usrc_quota_kind kind, si
 	usrc_cache_unlock(cache);
 }
 
+/*
+ * A cache that has a descriptor is left to whoever polls that. Without the cache's lock the answer
+ * may be out of date, but only if another thread is in a call on that cache at this moment.
+ */
+__racy bool usrc_cache_has_dead(const struct usrc_client *client)
+{
+	const struct usrcache *cache = cache_of(client);
+
+	return (cache->backlog || load_acquire(client->changes) != client->changes_collected) &&
+	       !cache->wakeup.open && !confines_callbacks(cache);
+}
+
+void usrc_cache_release_dead(struct usrc_client *client)
+{
+	struct usrcache *cache = cache_of(client);
+
+	usrc_cache_lock(cache);
+	usrc_watch_collect(client);
+	usrc_deregister(cache, SIZE_MAX);
+	usrc_cache_unlock(cache);
+}
+
 static void evict_idle_private(struct usrcache *cache)
 {
 	/*

@@ -84,6 +84,17 @@ TEST_F(cache, a_deferring_cache_is_woken_instead_of_called)
 	EXPECT_EQ(0, usrcache_destroy(other));
 }
 
+TEST_F(cache, a_miss_deregisters_what_has_died_in_another_cache)
+{
+	struct usrcache *quiet = another(self, 0);
+
+	fill_with_idle(quiet, 0, 3);
+	usrcache_invalidate(quiet, AT(0), 4 * PAGE);
+	TOUCH(100, 1, 0);
+	EXPECT_EQ(2, self->fake.deregs);
+	EXPECT_EQ(0, usrcache_destroy(quiet));
+}
+
 static void destroy_from_callback(struct fake *fake, struct fake_region *region)
 {
 	*(int *)fake->arg = usrcache_destroy_ex(fake->cache, USRCACHE_DESTROY_FORCE);

@@ -102,6 +102,7 @@ int usrc_client_join(struct usrc_client *client, const struct usrc_client_ops *o
 	err = wants_module ? attach_to_shared_channel(process, client) : 0;
 	if (ops->shrink)
 		join_quotas(&process->sums, client);
+	WRITE_ONCE(process->sweepable, process->sweepable + !!ops->release_dead);
 	client->serial = ++process->last_serial;
 	store_release(link_to(process, NULL), client);
 	usrc_unlock(&process->lock);
@@ -123,6 +124,7 @@ void usrc_client_leave(struct usrc_client *client)
 	usrc_lock(&process->lock);
 	for (unsigned int kind = 0; kind < USRC_QUOTA_KINDS; kind++)
 		usrc_quota_set(&client->quotas[kind], 0);
+	WRITE_ONCE(process->sweepable, process->sweepable - !!client->ops->release_dead);
 	__atomic_store_n(link_to(process, client), client->next, __ATOMIC_SEQ_CST);
 	detach(process, &client->shared);
 	detach(process, &client->own);

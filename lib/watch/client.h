@@ -54,6 +54,12 @@ struct usrc_client_ops {
 	/* Evicts idle entries worth @amount of a quota. Only a client that has this is under any. */
 	void (*shrink)(struct usrc_client *client, enum usrc_quota_kind kind, size_t amount,
 		       bool no_callbacks);
+	/*
+	 * Deregisters what is dead: see sweep.h. The first says whether that is worth a visit. It is
+	 * called with the process's lock, and must take none.
+	 */
+	bool (*has_dead)(const struct usrc_client *client);
+	void (*release_dead)(struct usrc_client *client);
 };
 
 struct usrc_client {
@@ -88,6 +94,7 @@ struct usrc_process {
 	uint64_t releases;		/* rises whenever any client has freed something */
 	unsigned int releasing;		/* threads in a dereg callback, or destroying a client */
 	unsigned int unlocked_walkers;	/* threads in usrc_clients_walk_unlocked() */
+	unsigned int sweepable;		/* clients that have release_dead() */
 	unsigned int forks;		/* threads in fork() */
 };
 

@@ -126,6 +126,31 @@ TEST_F(clients, a_death_reaches_its_cache_whoever_reads_it)
 	EXPECT_EQ(many + 1, STAT(1, invalidations));
 }
 
+TEST_F(clients, a_hit_releases_the_freed_memory_of_a_quiet_cache)
+{
+	const struct usrcache_reg *reg;
+	struct usrcache *busy;
+	struct fake fake;
+
+	busy = make_cache(&fake, USRCACHE_DEFER_DEREG);
+	for (int i = 0; i < 2; i++)
+		ASSERT_EQ(0, touch(busy, BUFFER(100), LEN, 0));
+	ASSERT_EQ(0, usrcache_get(busy, BUFFER(100), LEN, 0, &reg));
+	for (int i = 0; i < 40; i++) {
+		TOUCH(0, i);
+		TOUCH(1, i);
+	}
+	must(!munmap(BUFFER(0), 40 * LEN));
+
+	/* This put may run no callback, and must not make the next get forget to. */
+	usrcache_put(busy, reg);
+	EXPECT_EQ(40, fake_live(&self->fakes[0]));
+	ASSERT_EQ(0, touch(busy, BUFFER(100), LEN, 0));
+	EXPECT_EQ(0, fake_live(&self->fakes[0]));
+	EXPECT_EQ(40, fake_live(&self->fakes[1]));
+	EXPECT_EQ(0, usrcache_destroy(busy));
+}
+
 TEST_F(clients, a_descriptor_is_readable_for_its_own_cache_alone)
 {
 	struct pollfd waits[2] = { { .events = POLLIN }, { .events = POLLIN } };
