@@ -277,9 +277,12 @@ void usrc_cache_lock(struct usrcache *cache);
 void usrc_cache_set_handled(struct usrcache *cache, uint64_t handled);
 void usrc_cache_unlock(struct usrcache *cache);
 void usrc_cache_unlock_and_sweep(struct usrcache *cache);
-/* These drop the lock to run the program's code, keeping destroy away, and take it again. */
-void usrc_cache_step_out(struct usrcache *cache);
-void usrc_cache_step_in(struct usrcache *cache);
+/*
+ * These drop the lock to run the program's code, keeping destroy and cancellation away, and take
+ * it again. The first returns the thread's cancellation state, for the second to restore.
+ */
+int usrc_cache_step_out(struct usrcache *cache);
+void usrc_cache_step_in(struct usrcache *cache, int cancel);
 
 /* retire.c */
 void usrc_untrack(struct usrcache *cache, struct entry *entry);

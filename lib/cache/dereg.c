@@ -87,6 +87,7 @@ static size_t deregister_some(struct usrcache *cache, struct list *list, size_t 
 {
 	size_t calls = 0, failures = 0, freed = 0;
 	struct list batch, gone, refused;
+	int cancel;
 
 	/* Take them off first: if that ends the backlog, other threads can go on hitting. */
 	list_init(&batch);
@@ -98,7 +99,7 @@ static size_t deregister_some(struct usrcache *cache, struct list *list, size_t 
 	list_init(&gone);
 	list_init(&refused);
 	usrc_budget_release_begin();
-	usrc_cache_step_out(cache);
+	cancel = usrc_cache_step_out(cache);
 	while (!list_empty(&batch)) {
 		int err = call_dereg(cache, entry_first(&batch));
 
@@ -106,7 +107,7 @@ static size_t deregister_some(struct usrcache *cache, struct list *list, size_t 
 		move_first(&batch, is_refusal(cache, err) ? &refused : &gone);
 	}
 	usrc_budget_release_end(!list_empty(&gone));
-	usrc_cache_step_in(cache);
+	usrc_cache_step_in(cache, cancel);
 
 	cache->stats.deregistrations += calls;
 	cache->stats.dereg_failures += failures;

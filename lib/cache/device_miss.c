@@ -123,10 +123,11 @@ static int take_survey(struct usrcache *cache, struct usrcache_request *request,
 	struct usrcache_allocation first;
 	int number, err = 0;
 	bool known;
+	int cancel;
 
-	usrc_cache_step_out(cache);
+	cancel = usrc_cache_step_out(cache);
 	number = usrc_providers_query(cache, addr, &first);
-	usrc_cache_step_in(cache);
+	usrc_cache_step_in(cache, cancel);
 	if (number <= 0)
 		return number ? 0 : HOST_MEMORY;
 
@@ -139,11 +140,11 @@ static int take_survey(struct usrcache *cache, struct usrcache_request *request,
 		request->len = min_size(request->len, survey->end - addr);
 	known = recall(cache, survey);
 
-	usrc_cache_step_out(cache);
+	cancel = usrc_cache_step_out(cache);
 	if (!known)
 		err = usrc_provider_prepare(cache, number, &first);
 	err = err ?: survey_rest(cache, survey, addr + request->len);
-	usrc_cache_step_in(cache);
+	usrc_cache_step_in(cache, cancel);
 	return err;
 }
 
@@ -323,7 +324,7 @@ static int try_plan(struct usrcache *cache, const struct usrcache_request *reque
 		.may_evict = is_worth_evicting_for(request, plan),
 	};
 	bool kept = false, wants_keep;
-	int err;
+	int err, cancel;
 
 	if (!entry)
 		return -ENOMEM;
@@ -334,14 +335,14 @@ static int try_plan(struct usrcache *cache, const struct usrcache_request *reque
 	attempt.what.access = entry->reg.access;
 	attempt.what.provider = provider_at(cache, survey->provider);
 
-	usrc_cache_step_out(cache);
+	cancel = usrc_cache_step_out(cache);
 	if (plan->not_cacheable && driver->not_cached)
 		driver->not_cached(plan->not_cacheable);
 	err = call_reg(cache, &attempt);
 	wants_keep = !err && driver->keep && !plan->not_cacheable && !attempt.by_dmabuf;
 	if (wants_keep)
 		kept = driver->keep(attempt.handle);
-	usrc_cache_step_in(cache);
+	usrc_cache_step_in(cache, cancel);
 
 	cache->stats.reg_failures += attempt.failures;
 	if (err) {

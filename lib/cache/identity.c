@@ -40,14 +40,15 @@ bool usrc_identity_check(struct usrcache *cache, struct entry *entry)
 	struct part parts[PARTS_AT_ONCE];
 	uint64_t cookie = cold_of(entry)->cookie;
 	size_t count;
+	int cancel;
 
 	for (size_t done = 0; entry->tracked && (count = copy_parts(entry, done, parts)); done += count) {
 		bool same = true;
 
-		usrc_cache_step_out(cache);
+		cancel = usrc_cache_step_out(cache);
 		for (size_t i = 0; i < count && same; i++)
 			same = provider_confirms(provider, parts[i].addr, parts[i].id);
-		usrc_cache_step_in(cache);
+		usrc_cache_step_in(cache, cancel);
 
 		if (cold_of(entry)->cookie != cookie)
 			return false;

@@ -111,16 +111,22 @@ void usrc_cache_unlock_and_sweep(struct usrcache *cache)
 		usrc_sweep_others(client);
 }
 
-void usrc_cache_step_out(struct usrcache *cache)
+/* A thread that was cancelled in a callback would leave the cache in use for ever. */
+int usrc_cache_step_out(struct usrcache *cache)
 {
+	int cancel;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
 	cache->callers++;
 	usrc_depth++;
 	usrc_cache_unlock(cache);
+	return cancel;
 }
 
-void usrc_cache_step_in(struct usrcache *cache)
+void usrc_cache_step_in(struct usrcache *cache, int cancel)
 {
 	usrc_cache_lock(cache);
 	usrc_depth--;
 	cache->callers--;
+	pthread_setcancelstate(cancel, NULL);
 }

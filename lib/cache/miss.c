@@ -223,7 +223,7 @@ static int try_plan(struct usrcache *cache, const struct usrcache_request *reque
 		.may_reclaim = !plan->nr_merged,
 		.eager = attr_of(cache)->flags & USRCACHE_EAGER,
 	};
-	int err;
+	int err, cancel;
 
 	if (!entry)
 		return -ENOMEM;
@@ -232,9 +232,9 @@ static int try_plan(struct usrcache *cache, const struct usrcache_request *reque
 	attempt.what.access = entry->reg.access;
 	attempt.range = entry_watch_range(entry);
 
-	usrc_cache_step_out(cache);
+	cancel = usrc_cache_step_out(cache);
 	err = watch_and_register(cache, &attempt);
-	usrc_cache_step_in(cache);
+	usrc_cache_step_in(cache, cancel);
 	cache->calling_front = front;
 
 	cache->stats.reg_failures += attempt.failures;

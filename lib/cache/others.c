@@ -131,6 +131,8 @@ static void evict_idle_private(struct usrcache *cache)
 /* Waits for the deregistrations that other threads are in the middle of. It drops the lock. */
 static void wait_for_deregistrations(struct usrcache *cache, unsigned int *patience)
 {
+	int cancel;
+
 	for (uint32_t id = cache->first_id; cache->callers && id < settings_of(cache)->next_id; id++) {
 		const struct entry *entry = usrc_entry_at(cache, id);
 		uint64_t cookie = cold_of(entry)->cookie;
@@ -138,9 +140,9 @@ static void wait_for_deregistrations(struct usrcache *cache, unsigned int *patie
 		while (entry->state == ENTRY_DEREGISTERING && !entry->provider &&
 		       cold_of(entry)->cookie == cookie && *patience) {
 			--*patience;
-			usrc_cache_step_out(cache);
+			cancel = usrc_cache_step_out(cache);
 			usrc_pause();
-			usrc_cache_step_in(cache);
+			usrc_cache_step_in(cache, cancel);
 		}
 	}
 }

@@ -54,6 +54,7 @@ static bool fit_quota(struct usrcache *cache, const struct entry *entry, enum us
 static bool take_from_others(struct usrcache *cache, const struct entry *entry, bool desperate)
 {
 	bool asked = false;
+	int cancel;
 
 	for (unsigned int kind = 0; kind < USRC_QUOTA_KINDS; kind++) {
 		struct usrc_claim claim;
@@ -62,9 +63,9 @@ static bool take_from_others(struct usrcache *cache, const struct entry *entry, 
 		    !usrc_balance_claim(&cache->client, kind, quota_use(cache, kind), cost(entry, kind),
 					desperate, &claim))
 			continue;
-		usrc_cache_step_out(cache);
+		cancel = usrc_cache_step_out(cache);
 		usrc_balance_take(&cache->client, &claim);
-		usrc_cache_step_in(cache);
+		usrc_cache_step_in(cache, cancel);
 		asked = true;
 	}
 	return asked;

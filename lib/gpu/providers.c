@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* From a list of names to an array of providers. */
+#include <pthread.h>
 #include <string.h>
 #include <usrcache/gpu.h>
 
@@ -58,15 +59,18 @@ int usrcache_gpu_providers(const char *names, const struct usrcache_provider *co
 			   size_t *count)
 {
 	unsigned int set = 0;
-	int err;
+	int err, cancel;
 
 	if (!providers || !count)
 		return usrc_fail(-EINVAL, "The pointer for the providers or their count is NULL: pass both.");
 	/* No provider has run on its hardware, so the default set is empty. */
 	err = names ? parse(names, &set) : 0;
+	/* A driver's constructors may open files. */
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
 	for (size_t i = 0; i < ARRAY_SIZE(vendors) && !err; i++)
 		if (set & 1U << i)
 			err = vendors[i].load();
+	pthread_setcancelstate(cancel, NULL);
 	if (err)
 		return err;
 	*providers = sets[set];

@@ -8,6 +8,8 @@
  * which names its main thread. Once that has exited, any other thread will do, and
  * the peer finds one in /proc. No thread is named in the token, since any of them
  * may exit first.
+ *
+ * Some system calls are made directly, because libc's wrappers are cancellation points.
  */
 #include <dirent.h>
 #include <fcntl.h>
@@ -15,7 +17,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 
@@ -54,7 +55,7 @@ static int cma_export(struct usrcache_peer *peer, struct record *record)
 	/* This does nothing, but fails at a hole. */
 	if (syscall(SYS_msync, terms->addr - lead, terms->len + lead, MS_ASYNC))
 		return usrc_peer_explain(-EFAULT);
-	if (TEMP_FAILURE_RETRY(getrandom(token.secret, sizeof(token.secret), 0)) < 0)
+	if (TEMP_FAILURE_RETRY(syscall(SYS_getrandom, token.secret, sizeof(token.secret), 0)) < 0)
 		return usrc_fail(-errno, "No random bytes for a token (%m): allow getrandom().");
 
 	token.pid = getpid();
@@ -73,13 +74,13 @@ static int cma_revoke(struct usrcache_peer *peer, struct record *record)
 
 static int yama_level(void)
 {
-	int fd = open("/proc/sys/kernel/yama/ptrace_scope", O_RDONLY | O_CLOEXEC);
+	int fd = (int)syscall(SYS_openat, AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", O_RDONLY | O_CLOEXEC);
 	char digit = '0';
 
 	if (fd >= 0) {
-		if (read(fd, &digit, 1) != 1)
+		if (syscall(SYS_read, fd, &digit, 1) != 1)
 			digit = '0';
-		close(fd);
+		syscall(SYS_close, fd);
 	}
 	return digit - '0';
 }
@@ -167,14 +168,14 @@ static int find_thread(struct owner *owner)
 	int tasks, err;
 
 	snprintf(path, sizeof(path), "/proc/%d/task", owner->token->pid);
-	tasks = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	tasks = (int)syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (tasks < 0)
 		return errno == EMFILE || errno == ENFILE || errno == ENOMEM ? -errno : -ESRCH;
 	err = try_threads(owner, tasks);
 	/* The folder has two links, one for the main thread, and one for each other thread. */
 	if (err == -ESRCH && !fstat(tasks, &status) && status.st_nlink > 3)
 		err = -EAGAIN;
-	close(tasks);
+	syscall(SYS_close, tasks);
 	return err;
 }
 

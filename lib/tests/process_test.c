@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <usrcache/local.h>
+#include <usrcache/peer.h>
 
 #include "fixture.h"
 
@@ -134,6 +135,54 @@ TEST_F(cache, numbers_of_closed_descriptors_are_left_alone)
 	REMAKE();
 	for (int fd = first; fd < first + 3 * NUMBERS; fd++)
 		EXPECT_EQ(0, close(fd));
+}
+
+static int test_cancel_in_reg(struct fake *fake, const struct usrcache_request *what)
+{
+	pthread_testcancel();
+	return 0;
+}
+
+static void test_cancel_in_dereg(struct fake *fake, struct fake_region *region)
+{
+	pthread_testcancel();
+}
+
+struct cancelled {
+	struct usrcache_attr attr;
+	int calls_returned;
+};
+
+static void *call_with_a_cancel_pending(void *arg)
+{
+	const struct usrcache_peer_attr attr = { .size = sizeof(attr), .transport = USRCACHE_TRANSPORT_CMA };
+	static struct usrcache_token token;
+	static struct usrcache_peer *peer;
+	static struct usrcache *cache;
+	struct cancelled *cancelled = arg;
+
+	pthread_cancel(pthread_self());
+	cancelled->calls_returned += !usrcache_create(&cancelled->attr, &cache);
+	cancelled->calls_returned += !touch(cache, AT(0), PAGE, 0);
+	cancelled->calls_returned += !usrcache_destroy(cache);
+	cancelled->calls_returned += !usrcache_peer_create(&attr, &peer);
+	cancelled->calls_returned += !usrcache_peer_export(peer, arg, 1, USRCACHE_PEER_READ, &token);
+	cancelled->calls_returned += !usrcache_peer_destroy(peer);
+	return NULL;
+}
+
+TEST_F(cache, no_call_is_a_cancellation_point)
+{
+	struct cancelled cancelled = { .attr = self->attr };
+	pthread_t thread;
+
+	/* The default limit is read from files. */
+	cancelled.attr.max_bytes = 0;
+	self->fake.on_reg = test_cancel_in_reg;
+	self->fake.on_dereg = test_cancel_in_dereg;
+	ASSERT_EQ(0, pthread_create(&thread, NULL, call_with_a_cancel_pending, &cancelled));
+	pthread_join(thread, NULL);
+	EXPECT_EQ(6, cancelled.calls_returned);
 }
 
 static int reg_nothing(void *ctx, const struct usrcache_request *what, void **handle)

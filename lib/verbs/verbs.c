@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+#include <pthread.h>
 #include <usrcache/verbs.h>
 
 #include "core/error.h"
@@ -62,7 +63,7 @@ int usrcache_verbs_create(struct ibv_pd *pd, const struct usrcache_attr *attr,
 	struct usrcache_attr ours = {};
 	struct ibv_device_attr device;
 	struct usrc_driver driver;
-	int err = 0;
+	int err = 0, cancel;
 
 	if (!pd)
 		return usrc_fail(-EINVAL, "The protection domain is NULL: pass one from ibv_alloc_pd().");
@@ -81,8 +82,11 @@ int usrcache_verbs_create(struct ibv_pd *pd, const struct usrcache_attr *attr,
 	ours.ctx = pd;
 	ours.flags |= USRCACHE_NO_FORK | USRCACHE_RETRY_DEREG;
 	ours.private_access |= PRIVATE_ACCESS;
+	/* Some providers read sysfs here. */
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
 	if (ibv_query_device(pd->context, &device))
 		device = (struct ibv_device_attr) {};
+	pthread_setcancelstate(cancel, NULL);
 	driver = usrc_verbs_driver(&device);
 	driver.reg_dmabuf = reg_dmabuf_mr;
 	return usrc_cache_create(&ours, &driver, cache);

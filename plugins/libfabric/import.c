@@ -101,11 +101,14 @@ static int install(void)
 
 int usrcache_fabric_install(void)
 {
-	int err;
+	int err, cancel;
 
+	/* libfabric opens files as it initialises, and a thread cancelled there would keep the lock. */
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
 	pthread_mutex_lock(&install_lock);
 	err = installed ? 0 : install();
 	pthread_mutex_unlock(&install_lock);
+	pthread_setcancelstate(cancel, NULL);
 	return err;
 }
 

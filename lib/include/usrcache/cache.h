@@ -22,6 +22,10 @@ extern "C" {
  * struct than the library knows, the rest must be zero in an input (or -E2BIG),
  * and is zeroed in an output.
  *
+ * No call is a cancellation point, and callbacks run with cancellation disabled.
+ * The exception is a provider's check of an identity during a hit, which must not
+ * itself reach a cancellation point.
+ *
  * fork() first deregisters the idle entries in private memory, so that the kernel
  * need not copy their pages. Those that are held stay.
  */
