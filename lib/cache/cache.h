@@ -29,7 +29,7 @@
  *   provider, identity	asking about device memory; finding the entries whose memory has gone
  *   dereg		how entries leave the device
  *   others		what a cache does for the rest of the process
- *   room		keeping within the cache's limits and the process's quotas
+ *   room, overlap	keeping within the cache's limits and the process's quotas; what a new entry displaces
  *   plan, miss		what to register; watching, registering and inserting it
  *   device_miss		the same for device memory
  *   get, hit		the calls that get and put, with the lock and without
@@ -287,6 +287,7 @@ void usrc_cache_step_in(struct usrcache *cache, int cancel);
 /* retire.c */
 void usrc_untrack(struct usrcache *cache, struct entry *entry);
 void usrc_retire(struct usrcache *cache, struct entry *entry);
+void usrc_evict_entry(struct usrcache *cache, struct entry *entry);
 void usrc_invalidate_entry(struct usrcache *cache, struct entry *entry);
 void usrc_invalidate(struct usrcache *cache, struct kind *kind, uintptr_t start, uintptr_t end);
 void usrc_cache_watch_died(struct usrc_client *client, uint64_t cookie, enum usrcache_cause cause);
@@ -317,6 +318,9 @@ void usrc_cache_shrink(struct usrc_client *client, enum usrc_quota_kind kind, si
 		       bool no_callbacks);
 bool usrc_cache_has_dead(const struct usrc_client *client);
 void usrc_cache_release_dead(struct usrc_client *client);
+
+/* overlap.c */
+void usrc_displace(struct usrcache *cache, const struct entry *by);
 
 /*
  * miss.c and device_miss.c: these drop it. The second may shorten a piece, and after an error

@@ -69,9 +69,8 @@ int usrcache_progress(struct usrcache *cache)
 
 static void evict_all(struct usrcache *cache, struct kind *kind)
 {
-	cache->stats.evictions += kind->entries;
 	while (!list_empty(&kind->lru))
-		usrc_retire(cache, entry_first(&kind->lru));
+		usrc_evict_entry(cache, entry_first(&kind->lru));
 }
 
 int usrcache_flush(struct usrcache *cache)
@@ -80,7 +79,6 @@ int usrcache_flush(struct usrcache *cache)
 		return fail_null("cache");
 	usrc_cache_lock(cache);
 	usrc_watch_collect(&cache->client);
-	cache->stats.device_evictions += cache->device.entries;
 	evict_all(cache, &cache->host);
 	evict_all(cache, &cache->device);
 	usrc_retry_refused(cache, SIZE_MAX);

@@ -134,28 +134,13 @@ static int watch_and_register(struct usrcache *cache, struct attempt *attempt)
 	return 0;
 }
 
-/* Retires the entries that a new one makes useless. A span replaces only other spans. */
-static void retire_covered(struct usrcache *cache, const struct entry *by)
-{
-	struct entry *entry;
-
-	tree_for_each(entry, kind_of(cache, by)->tree, entry_start(by), entry_end(by)) {
-		if (entry->state == ENTRY_LIVE && index_for(cache, entry) == index_for(cache, by) &&
-		    access_allows(by->reg.access, entry->reg.access) &&
-		    entry_covers(by, entry_start(entry), entry->reg.len)) {
-			usrc_retire(cache, entry);
-			cache->stats.merges++;
-		}
-	}
-}
-
 /* Lets lookups find an entry, if there is room for it. */
 static bool insert(struct usrcache *cache, struct entry *entry)
 {
 	struct index *index = index_for(cache, entry);
 	struct kind *kind = kind_of(cache, entry);
 
-	retire_covered(cache, entry);
+	usrc_displace(cache, entry);
 	if (!usrc_make_room_for_entry(cache, entry) || (index && !usrc_index_insert(index, entry)))
 		return false;
 

@@ -121,10 +121,8 @@ static void evict_idle_private(struct usrcache *cache)
 		struct entry *entry = entry_of_link(link);
 
 		next = link->next;
-		if (entry_may_be_private(entry) && !usrc_entry_is_held(cache, entry)) {
-			usrc_retire(cache, entry);
-			cache->stats.evictions++;
-		}
+		if (entry_may_be_private(entry) && !usrc_entry_is_held(cache, entry))
+			usrc_evict_entry(cache, entry);
 	}
 }
 

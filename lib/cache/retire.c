@@ -42,6 +42,13 @@ void usrc_retire(struct usrcache *cache, struct entry *entry)
 	entry->state = ENTRY_RETIRING;
 }
 
+void usrc_evict_entry(struct usrcache *cache, struct entry *entry)
+{
+	usrc_retire(cache, entry);
+	cache->stats.evictions++;
+	cache->stats.device_evictions += !!entry->provider;
+}
+
 void usrc_invalidate_entry(struct usrcache *cache, struct entry *entry)
 {
 	usrc_untrack(cache, entry);
@@ -113,9 +120,7 @@ static size_t evict_one(struct usrcache *cache, struct kind *kind, size_t patien
 		struct entry_cold *cold = cold_of(entry);
 
 		if (refs.gets == refs.puts && (refs.gets == cold->gets_seen || passed >= entries)) {
-			usrc_retire(cache, entry);
-			cache->stats.evictions++;
-			cache->stats.device_evictions += !!entry->provider;
+			usrc_evict_entry(cache, entry);
 			return entry->reg.len;
 		}
 		cold->gets_seen = refs.gets;

@@ -322,4 +322,41 @@ TEST_F(cache, pieces_hold_nothing_after_an_error)
 	EXPECT_EQ(0, fake_live(&self->fake));
 }
 
+/* Each request has access bits of its own, as the launcher gives those with remote rights. */
+TEST_F(cache, a_window_that_slides_by_bytes_leaves_no_pile)
+{
+	const struct usrcache_reg *held;
+
+	GET(0, 16, &held);
+	for (unsigned int i = 1; i <= 2000; i++) {
+		ASSERT_EQ(0, touch(self->cache, AT(0) + 64 * i, 16 * PAGE, i << 8));
+		ASSERT_GE((1 + 4) * 17 * PAGE, self->fake.bytes);
+	}
+	usrcache_put(self->cache, held);
+	EXPECT_TRUE(CACHED(0, 16, 0));
+}
+
+TEST_F(cache, a_window_that_slides_by_pages_leaves_no_pile)
+{
+	self->attr.flags = USRCACHE_NO_MERGE;
+	REMAKE();
+	for (int i = 0; i < 500; i++)
+		TOUCH(i, 64, 0);
+	EXPECT_EQ(16, STAT(entries));
+
+	ASSERT_EQ(0, usrcache_flush(self->cache));
+	for (int i = 500; i--;)
+		TOUCH(i, 64, 0);
+	EXPECT_GE(16 * (500 + 64) * PAGE, self->fake.bytes);
+}
+
+TEST_F(cache, small_entries_do_not_pile_up_on_a_large_one_or_evict_it)
+{
+	TOUCH(0, 1000, 0);
+	for (unsigned int i = 1; i <= 100; i++)
+		TOUCH(10, 1, i << 8);
+	EXPECT_EQ(16, STAT(entries));
+	EXPECT_TRUE(CACHED(0, 1000, 0));
+}
+
 TEST_HARNESS_MAIN
