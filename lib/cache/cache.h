@@ -91,6 +91,7 @@ struct kind {
 	struct list free, free_never_cached, lru;
 	size_t entries, bytes;		/* on the LRU list */
 	size_t nr_refused, refused_bytes;
+	size_t lingering_bytes;		/* see room.h */
 	size_t max_bytes;
 };
 
@@ -137,6 +138,7 @@ struct usrcache {
 		unsigned int pause;
 		uintptr_t start, end;	/* what the last miss that overlapped an entry planned */
 	} merge_history;
+	bool was_full;			/* the last new entry found no room */
 	void *swept_addr;		/* these two: of the entry at which the last batch ended */
 	uint32_t swept_id;
 
@@ -199,7 +201,7 @@ static inline size_t nr_refused(const struct usrcache *cache)
 static inline size_t quota_use(const struct usrcache *cache, enum usrc_quota_kind kind)
 {
 	if (kind == USRC_QUOTA_BYTES)
-		return cache->host.bytes + cache->host.refused_bytes;
+		return cache->host.bytes + cache->host.refused_bytes + cache->host.lingering_bytes;
 	return cache->host.entries + cache->device.entries + nr_refused(cache);
 }
 
@@ -307,6 +309,7 @@ void usrc_identity_sweep_for_room(struct usrcache *cache, size_t most);
 /* dereg.c */
 void usrc_set_idle(struct usrcache *cache, struct entry *entry);
 void usrc_settle(struct usrcache *cache, struct entry *entry, bool evict);
+void usrc_sort_retiring(struct usrcache *cache);
 size_t usrc_deregister(struct usrcache *cache, size_t most);		/* drops it */
 size_t usrc_retry_refused(struct usrcache *cache, size_t most);		/* drops it */
 size_t usrc_unwatch_idle(struct usrcache *cache);

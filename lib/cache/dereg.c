@@ -6,6 +6,9 @@
 void usrc_set_idle(struct usrcache *cache, struct entry *entry)
 {
 	usrc_untrack(cache, entry);
+	if (cold_of(entry)->lingering)
+		cache->host.lingering_bytes -= entry->reg.len;
+	cold_of(entry)->lingering = false;
 	list_add(&cold_of(entry)->link, &cache->idle);
 	entry->state = ENTRY_IDLE;
 }
@@ -23,7 +26,7 @@ void usrc_settle(struct usrcache *cache, struct entry *entry, bool evict)
 }
 
 /* Sorts the retiring entries into the held and the idle, with at most one barrier for all. */
-static void sort_retiring(struct usrcache *cache)
+void usrc_sort_retiring(struct usrcache *cache)
 {
 	if (list_empty(&cache->retiring))
 		return;
@@ -48,8 +51,12 @@ static void sort_retiring(struct usrcache *cache)
 
 		list_del(&cold_of(entry)->link);
 		entry->state = ENTRY_HELD;
-		if (!usrc_entry_is_held(cache, entry))
+		if (!usrc_entry_is_held(cache, entry)) {
 			usrc_set_idle(cache, entry);
+		} else if (limits_of(cache)->memlock_binds && !entry->provider) {
+			cold_of(entry)->lingering = true;
+			cache->host.lingering_bytes += entry->reg.len;
+		}
 	}
 }
 
@@ -136,7 +143,7 @@ static size_t deregister_some(struct usrcache *cache, struct list *list, size_t 
 /* Deregisters up to @most retired entries that nobody holds. Returns the bytes freed. */
 size_t usrc_deregister(struct usrcache *cache, size_t most)
 {
-	sort_retiring(cache);
+	usrc_sort_retiring(cache);
 	return list_empty(&cache->idle) ? 0 : deregister_some(cache, &cache->idle, most);
 }
 
@@ -154,7 +161,7 @@ size_t usrc_unwatch_idle(struct usrcache *cache)
 {
 	size_t freed = 0;
 
-	sort_retiring(cache);
+	usrc_sort_retiring(cache);
 	for (struct list *link = cache->idle.next; link != &cache->idle; link = link->next) {
 		struct entry *entry = entry_of_link(link);
 

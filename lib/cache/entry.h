@@ -105,6 +105,7 @@ struct entry_cold {
 	bool kept : 1;		/* the driver has prepared it for being idle */
 	bool needs_barrier : 1;	/* it is retiring, and another thread's hit may not show yet */
 	bool refused : 1;	/* it is counted among the cache's refused */
+	bool lingering : 1;	/* it is counted in lingering_bytes */
 	bool never_cached : 1;	/* constant: no use of it is ever in an index */
 } __aligned(ENTRY_SIZE);
 

@@ -141,7 +141,8 @@ static bool insert(struct usrcache *cache, struct entry *entry)
 	struct kind *kind = kind_of(cache, entry);
 
 	usrc_displace(cache, entry);
-	if (!usrc_make_room_for_entry(cache, entry) || (index && !usrc_index_insert(index, entry)))
+	cache->was_full = !usrc_make_room_for_entry(cache, entry);
+	if (cache->was_full || (index && !usrc_index_insert(index, entry)))
 		return false;
 
 	entry->state = ENTRY_LIVE;
@@ -161,7 +162,7 @@ void usrc_miss_finish(struct usrcache *cache, const struct usrcache_request *req
 	bool counts = !(request->flags & USRCACHE_GET_PRIVATE);
 
 	cold_of(entry)->locked_refs.gets++;
-	if (entry->tracked && insert(cache, entry))
+	if (entry->state == ENTRY_LIVE || (entry->tracked && insert(cache, entry)))
 		return;
 	if (entry->tracked && settings_of(cache)->driver.not_cached)
 		settings_of(cache)->driver.not_cached(-ENOBUFS);
@@ -195,7 +196,7 @@ struct entry *usrc_miss_begin(struct usrcache *cache, struct kind *kind, const s
 	return entry;
 }
 
-/* Returns 0 with *@result held, an error, or AGAIN if the pages changed meanwhile. */
+/* Returns 0 with *@result held, an error, or AGAIN if the pages changed or the plan did not fit. */
 static int try_plan(struct usrcache *cache, const struct usrcache_request *request,
 		    const struct plan *plan, struct entry **result)
 {
@@ -241,7 +242,8 @@ static int try_plan(struct usrcache *cache, const struct usrcache_request *reque
 	usrc_watch_collect(&cache->client);
 	if (attempt.not_cacheable) {
 		usrc_untrack(cache, entry);
-	} else if (!entry->tracked || !usrc_plan_is_current(plan)) {
+	} else if (!entry->tracked || !usrc_plan_is_current(plan) ||
+		   (plan->must_fit && !insert(cache, entry))) {
 		usrc_set_idle(cache, entry);
 		return AGAIN;
 	}
@@ -267,7 +269,13 @@ int usrc_miss(struct usrcache *cache, const struct usrcache_request *request, bo
 	/* A fork would have to copy whatever we added to the request. */
 	may_widen &= !plan.not_cacheable && !usrc_is_forking();
 	if (may_widen && usrc_plan_widen(cache, &plan, request->len)) {
-		if (!try_plan(cache, request, &plan, entry))
+		/* Until we know whether they fit, the extra pages can make another thread run short. */
+		if (plan.must_fit)
+			usrc_budget_release_begin();
+		err = try_plan(cache, request, &plan, entry);
+		if (plan.must_fit)
+			usrc_budget_release_end(true);
+		if (!err)
 			return 0;
 		/* Whatever went wrong with more than was asked, the request alone may do. */
 		plan = usrc_plan_exact(cache, request);

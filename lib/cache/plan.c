@@ -190,9 +190,14 @@ static void add_pages(struct usrcache *cache, struct plan *plan, size_t asked)
 
 bool usrc_plan_widen(struct usrcache *cache, struct plan *plan, size_t asked)
 {
+	bool binds = limits_of(cache)->memlock_binds;
+	size_t len = plan->end - plan->start;
+
 	add_rights(cache, plan);
-	if (!(attr_of(cache)->flags & USRCACHE_NO_MERGE) && has_neighbour(cache, plan))
+	if (!(attr_of(cache)->flags & USRCACHE_NO_MERGE) && !(binds && cache->was_full) &&
+	    has_neighbour(cache, plan))
 		add_pages(cache, plan, asked);
+	plan->must_fit = binds && plan->end - plan->start > len;
 	return plan->nr_merged;
 }
 

@@ -11,6 +11,7 @@ struct plan {
 	uintptr_t start, end;
 	unsigned int access;
 	int not_cacheable;	/* 0, or why, as for the driver's not_cached() */
+	bool must_fit;		/* it has extra pages, and may be used only if the cache has room */
 
 	/* Entries whose pages or rights it adds to the request. They must outlive the miss. */
 	unsigned int nr_merged;

@@ -7,7 +7,7 @@
 
 bool usrc_make_room(struct usrcache *cache, struct kind *kind, size_t len)
 {
-	if (kind->refused_bytes > kind->max_bytes - len)
+	if (kind->refused_bytes + kind->lingering_bytes > kind->max_bytes - len)
 		return false;
 	while (!has_room(kind, len))
 		if (!usrc_evict_one(cache, kind, PATIENCE))
@@ -41,8 +41,8 @@ static bool fit_quota(struct usrcache *cache, const struct entry *entry, enum us
 
 	if (!quota->sum || !more)
 		return true;
-	/* If the others use too much, no eviction of ours can help. */
-	if (usrc_quota_excess(quota, more))
+	/* No eviction of ours frees what the others use, or what lingers. */
+	if (usrc_quota_excess(quota, more + (kind == USRC_QUOTA_BYTES ? cache->host.lingering_bytes : 0)))
 		return false;
 	while (!usrc_quota_try(quota, quota_use(cache, kind) + more))
 		if (!usrc_evict_one(cache, kind == USRC_QUOTA_BYTES ? &cache->host : NULL, PATIENCE))
@@ -73,8 +73,18 @@ static bool take_from_others(struct usrcache *cache, const struct entry *entry, 
 
 static bool fit(struct usrcache *cache, const struct entry *entry)
 {
-	return entry->tracked && fit_own_limits(cache, entry) &&
-	       fit_quota(cache, entry, USRC_QUOTA_BYTES) && fit_quota(cache, entry, USRC_QUOTA_ENTRIES);
+	size_t lingering;
+
+	/* What has just been displaced or evicted may turn out to be held, and so to take room still. */
+	do {
+		lingering = cache->host.lingering_bytes;
+		if (!entry->tracked || !fit_own_limits(cache, entry) ||
+		    !fit_quota(cache, entry, USRC_QUOTA_BYTES) || !fit_quota(cache, entry, USRC_QUOTA_ENTRIES))
+			return false;
+		if (limits_of(cache)->memlock_binds)
+			usrc_sort_retiring(cache);
+	} while (cache->host.lingering_bytes != lingering);
+	return true;
 }
 
 bool usrc_make_room_for_entry(struct usrcache *cache, const struct entry *entry)

@@ -1,5 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* Keeping within the cache's own limits, and the process's quotas. It all needs the lock. */
+/*
+ * Keeping within the cache's own limits, and the process's quotas. It all needs the lock.
+ *
+ * An entry can be larger than what its holders asked for, and cannot be evicted while they hold
+ * it. Under a memlock limit those extra pages could make another registration fail. So there an
+ * entry that has left the cache, but lingers because it is held, still takes room, and a merged
+ * entry that finds no room is not used. All extra pages together then stay within max_bytes.
+ */
 #ifndef USRC_ROOM_H
 #define USRC_ROOM_H
 
@@ -21,7 +28,7 @@ bool usrc_make_room_for_entry(struct usrcache *cache, const struct entry *entry)
 /* What the device has refused to deregister takes room too. */
 static inline bool has_room(const struct kind *kind, size_t len)
 {
-	return kind->bytes + kind->refused_bytes <= kind->max_bytes - len;
+	return kind->bytes + kind->refused_bytes + kind->lingering_bytes <= kind->max_bytes - len;
 }
 
 static inline bool is_at_max_entries(const struct usrcache *cache)

@@ -6,6 +6,9 @@
 #define MAX_ROUNDS 64
 #define MAX_DOUBLINGS 24
 
+/* Milliseconds that one round waits for another thread's release, which may have been preempted. */
+#define MAX_PAUSES 16
+
 /* Called with the process's lock, which it drops meanwhile. */
 static size_t ask(struct usrc_client *client, const struct usrc_demand *demand)
 {
@@ -51,6 +54,16 @@ static size_t ask_others(const struct usrc_client *asker, const struct usrc_dema
 	return freed;
 }
 
+/* Inside a callback the release may be the caller's own, so there it waits only a moment. */
+static void wait_for_release(uint64_t seen)
+{
+	unsigned int pauses = usrc_depth > 1 ? 1 : MAX_PAUSES;
+
+	do {
+		usrc_pause();
+	} while (--pauses && READ_ONCE(usrc_process->releasing) && READ_ONCE(usrc_process->releases) == seen);
+}
+
 bool usrc_budget_reclaim(struct usrc_client *client, struct usrc_shortage *shortage)
 {
 	size_t factor = (size_t)1 << min_size(shortage->rounds, MAX_DOUBLINGS), freed;
@@ -75,7 +88,7 @@ bool usrc_budget_reclaim(struct usrc_client *client, struct usrc_shortage *short
 	if (freed || shortage->releases != seen)
 		return true;
 	if (releasing)
-		usrc_pause();
+		wait_for_release(seen);
 	return releasing;
 }
 

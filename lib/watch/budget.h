@@ -38,7 +38,10 @@ static inline void usrc_budget_released(void)
 	__atomic_fetch_add(&usrc_process->releases, 1, __ATOMIC_RELEASE);
 }
 
-/* Call these before and after running dereg callbacks: a thread that is short waits between. */
+/*
+ * Call these around work that may free something, such as dereg callbacks. A thread that is short
+ * waits between them.
+ */
 static inline void usrc_budget_release_begin(void)
 {
 	__atomic_fetch_add(&usrc_process->releasing, 1, __ATOMIC_RELAXED);

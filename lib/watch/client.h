@@ -92,7 +92,7 @@ struct usrc_process {
 
 	/* Atomic. */
 	uint64_t releases;		/* rises whenever any client has freed something */
-	unsigned int releasing;		/* threads in a dereg callback, or destroying a client */
+	unsigned int releasing;		/* see usrc_budget_release_begin() */
 	unsigned int unlocked_walkers;	/* threads in usrc_clients_walk_unlocked() */
 	unsigned int sweepable;		/* clients that have release_dead() */
 	unsigned int forks;		/* threads in fork() */

@@ -199,6 +199,7 @@ int usrc_settings_complete(struct usrc_settings *settings, const char *name, siz
 	settings->max_bytes = settings->max_bytes ?: max_bytes;
 	settings->max_device_bytes = settings->max_device_bytes ?: max_device_bytes;
 	settings->monitor = settings->monitor ?: (enum usrcache_monitor)monitor;
+	settings->memlock_binds = memlock != SIZE_MAX;
 	settings->summary = summary;
 	settings->log = log;
 	return 0;

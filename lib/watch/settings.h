@@ -18,6 +18,7 @@ struct usrc_settings {
 	/* The limits of the quotas that the client is under, or SIZE_MAX: see quota.h. */
 	size_t process_entries, process_bytes;
 	uint64_t adapter;	/* a number that names it, or 0 */
+	bool memlock_binds;	/* the process has a memlock limit, and may not exceed it */
 	enum usrcache_monitor monitor;
 	enum usrc_log_level log;
 	bool summary;		/* print the statistics at the end */
