@@ -11,6 +11,10 @@ static const struct usrc_client_ops cache_ops = {
 	.all_died = usrc_cache_all_died,
 	.give_way = usrc_cache_give_way,
 	.peek_stats = usrc_cache_peek_stats,
+	.before_fork = usrc_cache_before_fork,
+	.shrink = usrc_cache_shrink,
+	.has_dead = usrc_cache_has_dead,
+	.release_dead = usrc_cache_release_dead,
 };
 
 static int check_attr(const struct usrcache_attr *attr)
@@ -44,6 +48,7 @@ static int configure(struct cache_settings *settings, const struct usrcache_attr
 	settings->common.max_bytes = attr->max_bytes;
 	settings->common.max_device_bytes = attr->max_device_bytes;
 	settings->common.monitor = attr->monitor;
+	settings->common.adapter = driver->adapter;
 	return usrc_settings_complete(&settings->common, attr->name ?: "cache", driver->max_regs,
 				      driver->max_reg_len);
 }
@@ -73,14 +78,14 @@ int usrc_cache_create(const struct usrcache_attr *attr, const struct usrc_driver
 	err = configure(&settings, attr);
 	if (err)
 		return err;
-	made = usrc_process_init() ? usrc_fork_alloc(sizeof(settings), sizeof(*made)) : NULL;
+	made = usrc_before_fork_init() ? usrc_fork_alloc(sizeof(settings), sizeof(*made)) : NULL;
 	if (!made)
 		return usrc_fail(-ENOMEM,
 				 "No memory for a cache, or no MADV_WIPEONFORK: free some, and use Linux 4.14 or later.");
 	*settings_of(made) = settings;
 
 	/* Other clients can reach it as soon as it has joined the process. */
-	pthread_mutex_lock(&made->lock);
+	usrc_lock(&made->lock);
 	err = usrc_cache_start(made);
 	mode = made->mode;
 	usrc_cache_unlock(made);

@@ -15,13 +15,13 @@ int usrcache_invalidate(struct usrcache *cache, const void *addr, size_t len)
 		return -EINVAL;
 	}
 	/* Not usrc_cache_lock(): in a child that has not started it, the cache is empty. */
-	pthread_mutex_lock(&cache->lock);
+	usrc_lock(&cache->lock);
 	if (cache->started) {
 		usrc_invalidate(cache, &cache->host, start, start + len);
 		usrc_invalidate(cache, &cache->device, start, start + len);
 		usrc_cache_unlock(cache);
 	} else {
-		pthread_mutex_unlock(&cache->lock);
+		usrc_unlock(&cache->lock);
 	}
 	return 0;
 }
@@ -56,7 +56,7 @@ int usrcache_evict(struct usrcache *cache, size_t count, size_t *evicted)
 	count = usrc_evict(cache, NULL, count, SIZE_MAX);
 	usrc_retry_refused(cache, SIZE_MAX);
 	usrc_deregister(cache, SIZE_MAX);
-	usrc_cache_unlock(cache);
+	usrc_cache_unlock_and_sweep(cache);
 	if (evicted)
 		*evicted = count;
 	return 0;
@@ -69,9 +69,8 @@ int usrcache_progress(struct usrcache *cache)
 
 static void evict_all(struct usrcache *cache, struct kind *kind)
 {
-	cache->stats.evictions += kind->entries;
 	while (!list_empty(&kind->lru))
-		usrc_retire(cache, entry_first(&kind->lru));
+		usrc_evict_entry(cache, entry_first(&kind->lru));
 }
 
 int usrcache_flush(struct usrcache *cache)
@@ -80,12 +79,11 @@ int usrcache_flush(struct usrcache *cache)
 		return fail_null("cache");
 	usrc_cache_lock(cache);
 	usrc_watch_collect(&cache->client);
-	cache->stats.device_evictions += cache->device.entries;
 	evict_all(cache, &cache->host);
 	evict_all(cache, &cache->device);
 	usrc_retry_refused(cache, SIZE_MAX);
 	usrc_deregister(cache, SIZE_MAX);
-	usrc_cache_unlock(cache);
+	usrc_cache_unlock_and_sweep(cache);
 	return 0;
 }
 

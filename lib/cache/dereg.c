@@ -6,6 +6,9 @@
 void usrc_set_idle(struct usrcache *cache, struct entry *entry)
 {
 	usrc_untrack(cache, entry);
+	if (cold_of(entry)->lingering)
+		cache->host.lingering_bytes -= entry->reg.len;
+	cold_of(entry)->lingering = false;
 	list_add(&cold_of(entry)->link, &cache->idle);
 	entry->state = ENTRY_IDLE;
 }
@@ -15,6 +18,7 @@ void usrc_settle(struct usrcache *cache, struct entry *entry, bool evict)
 {
 	if (entry->id < cache->first_id || usrc_entry_is_held(cache, entry))
 		return;
+	evict |= usrc_is_forking() && entry_may_be_private(entry);
 	if (entry->state == ENTRY_HELD)
 		usrc_set_idle(cache, entry);
 	else if (entry->state == ENTRY_LIVE && (evict || cold_of(entry)->eager))
@@ -22,7 +26,7 @@ void usrc_settle(struct usrcache *cache, struct entry *entry, bool evict)
 }
 
 /* Sorts the retiring entries into the held and the idle, with at most one barrier for all. */
-static void sort_retiring(struct usrcache *cache)
+void usrc_sort_retiring(struct usrcache *cache)
 {
 	if (list_empty(&cache->retiring))
 		return;
@@ -47,8 +51,12 @@ static void sort_retiring(struct usrcache *cache)
 
 		list_del(&cold_of(entry)->link);
 		entry->state = ENTRY_HELD;
-		if (!usrc_entry_is_held(cache, entry))
+		if (!usrc_entry_is_held(cache, entry)) {
 			usrc_set_idle(cache, entry);
+		} else if (limits_of(cache)->memlock_binds && !entry->provider) {
+			cold_of(entry)->lingering = true;
+			cache->host.lingering_bytes += entry->reg.len;
+		}
 	}
 }
 
@@ -86,6 +94,7 @@ static size_t deregister_some(struct usrcache *cache, struct list *list, size_t 
 {
 	size_t calls = 0, failures = 0, freed = 0;
 	struct list batch, gone, refused;
+	int cancel;
 
 	/* Take them off first: if that ends the backlog, other threads can go on hitting. */
 	list_init(&batch);
@@ -97,7 +106,7 @@ static size_t deregister_some(struct usrcache *cache, struct list *list, size_t 
 	list_init(&gone);
 	list_init(&refused);
 	usrc_budget_release_begin();
-	usrc_cache_step_out(cache);
+	cancel = usrc_cache_step_out(cache);
 	while (!list_empty(&batch)) {
 		int err = call_dereg(cache, entry_first(&batch));
 
@@ -105,7 +114,7 @@ static size_t deregister_some(struct usrcache *cache, struct list *list, size_t 
 		move_first(&batch, is_refusal(cache, err) ? &refused : &gone);
 	}
 	usrc_budget_release_end(!list_empty(&gone));
-	usrc_cache_step_in(cache);
+	usrc_cache_step_in(cache, cancel);
 
 	cache->stats.deregistrations += calls;
 	cache->stats.dereg_failures += failures;
@@ -134,7 +143,7 @@ static size_t deregister_some(struct usrcache *cache, struct list *list, size_t 
 /* Deregisters up to @most retired entries that nobody holds. Returns the bytes freed. */
 size_t usrc_deregister(struct usrcache *cache, size_t most)
 {
-	sort_retiring(cache);
+	usrc_sort_retiring(cache);
 	return list_empty(&cache->idle) ? 0 : deregister_some(cache, &cache->idle, most);
 }
 
@@ -148,11 +157,11 @@ size_t usrc_retry_refused(struct usrcache *cache, size_t most)
  * Removes the watches of the idle entries, which runs no callback. The cache's next call
  * deregisters them. Entries join at the front, so it can stop at the first that it has seen.
  */
-static size_t unwatch_idle(struct usrcache *cache)
+size_t usrc_unwatch_idle(struct usrcache *cache)
 {
 	size_t freed = 0;
 
-	sort_retiring(cache);
+	usrc_sort_retiring(cache);
 	for (struct list *link = cache->idle.next; link != &cache->idle; link = link->next) {
 		struct entry *entry = entry_of_link(link);
 
@@ -166,69 +175,5 @@ static size_t unwatch_idle(struct usrcache *cache)
 	}
 	if (freed)
 		usrc_budget_released();
-	return freed;
-}
-
-static bool wants_registrations(const struct usrc_demand *demand)
-{
-	return demand->resource == USRC_REGISTRATIONS || demand->resource == USRC_DEVICE_MEMORY;
-}
-
-static size_t give_watches(struct usrcache *cache, const struct usrc_demand *demand)
-{
-	size_t freed = unwatch_idle(cache);
-
-	if (freed || cache->mode != USRCACHE_MONITOR_KERNEL)
-		return freed;
-	usrc_evict(cache, &cache->host, demand->entries, demand->bytes);
-	return unwatch_idle(cache);
-}
-
-/* Evicts what can help. A device entry has no watch, and seldom counts as locked memory. */
-static size_t evict_for(struct usrcache *cache, const struct usrc_demand *demand)
-{
-	size_t evicted = 0;
-
-	if (demand->resource != USRC_DEVICE_MEMORY)
-		evicted = usrc_evict(cache, &cache->host, demand->entries, demand->bytes);
-	if (evicted || !wants_registrations(demand))
-		return evicted;
-	return usrc_evict(cache, &cache->device, demand->entries, demand->bytes);
-}
-
-static size_t give_registrations(struct usrcache *cache, const struct usrc_demand *demand)
-{
-	size_t freed = usrc_deregister(cache, SIZE_MAX) ?: usrc_retry_refused(cache, SIZE_MAX);
-
-	/* What we evict may turn out to be held after all, or be refused. */
-	while (!freed && list_empty(&cache->retiring) && evict_for(cache, demand))
-		freed = usrc_deregister(cache, SIZE_MAX);
-	return freed;
-}
-
-static bool confines_callbacks(const struct usrcache *cache)
-{
-	return attr_of(cache)->flags & USRCACHE_DEFER_DEREG ||
-	       settings_of(cache)->driver.confine_callbacks;
-}
-
-size_t usrc_cache_give_way(struct usrc_client *client, const struct usrc_demand *demand)
-{
-	struct usrcache *cache = cache_of(client);
-	size_t freed = 0;
-
-	usrc_cache_lock(cache);
-	/* Entries whose memory has been freed go before any that could still be hit. */
-	if (wants_registrations(demand))
-		usrc_identity_sweep_for_room(cache, SWEEP_BATCH);
-	usrc_watch_collect(client);
-	if (!demand->own && demand->resource == USRC_WATCHES)
-		freed = give_watches(cache, demand);
-	else if (demand->own || !confines_callbacks(cache))
-		freed = give_registrations(cache, demand);
-	else if (list_empty(&cache->idle) && list_empty(&cache->retiring))
-		/* This frees nothing yet, but its owner is woken, and a later get will fit. */
-		evict_for(cache, demand);
-	usrc_cache_unlock(cache);
 	return freed;
 }

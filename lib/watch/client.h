@@ -13,6 +13,7 @@
 #define USRC_CLIENT_H
 
 #include "watch/channel.h"
+#include "watch/quota.h"
 #include "watch/settings.h"
 
 struct usrc_client;
@@ -42,6 +43,23 @@ struct usrc_client_ops {
 	size_t (*give_way)(struct usrc_client *client, const struct usrc_demand *demand);
 	/* Must take no lock: at exit its holder may be the thread that a signal interrupted. */
 	void (*peek_stats)(const struct usrc_client *client, struct usrcache_stats *stats);
+
+	/* The rest are optional. Unless they say otherwise, no lock is held. */
+
+	/*
+	 * Lets go of the idle entries in private memory: see before_fork.h. If it has to wait for
+	 * another thread, it may call usrc_pause() while *@patience lasts, and counts that down.
+	 */
+	void (*before_fork)(struct usrc_client *client, unsigned int *patience);
+	/* Evicts idle entries worth @amount of a quota. Only a client that has this is under any. */
+	void (*shrink)(struct usrc_client *client, enum usrc_quota_kind kind, size_t amount,
+		       bool no_callbacks);
+	/*
+	 * Deregisters what is dead: see sweep.h. The first says whether that is worth a visit. It is
+	 * called with the process's lock, and must take none.
+	 */
+	bool (*has_dead)(const struct usrc_client *client);
+	void (*release_dead)(struct usrc_client *client);
 };
 
 struct usrc_client {
@@ -53,11 +71,12 @@ struct usrc_client {
 	struct usrc_mailbox shared, own;
 	const uint64_t *changes;	/* the module's counter; without it, a constant */
 	uint64_t changes_collected;	/* its value from before the last collection */
+	struct usrc_quota quotas[USRC_QUOTA_KINDS];
 
 	/* The process's lock. */
 	struct usrc_client *next;
 	uint64_t serial;		/* rises along the list */
-	struct list visits;		/* of threads that are running give_way() for others */
+	struct list visits;		/* see visit.h */
 	unsigned int closers;		/* threads that keep new visits away */
 	bool summary_due;		/* cleared by atomic exchange */
 };
@@ -69,11 +88,14 @@ struct usrc_process {
 	struct usrc_channel *channel;	/* the one that new clients join, or NULL */
 	uint64_t last_serial;
 	uint64_t last_to_give_way;	/* a serial */
+	struct usrc_quota_sums sums;
 
 	/* Atomic. */
 	uint64_t releases;		/* rises whenever any client has freed something */
-	unsigned int releasing;		/* threads in a dereg callback, or destroying a client */
+	unsigned int releasing;		/* see usrc_budget_release_begin() */
 	unsigned int unlocked_walkers;	/* threads in usrc_clients_walk_unlocked() */
+	unsigned int sweepable;		/* clients that have release_dead() */
+	unsigned int forks;		/* threads in fork() */
 };
 
 #pragma GCC visibility push(hidden)

@@ -47,7 +47,7 @@
 #define USRCACHE_DEVICE "/dev/usrcache"
 
 /* Rises when the interface gains something. Nothing is ever taken away. */
-#define USRCACHE_INTERFACE_VERSION 2
+#define USRCACHE_INTERFACE_VERSION 3
 
 #define USRCACHE_IOC_TYPE 0xBB
 
@@ -61,11 +61,16 @@
  * @gates_allowed: Zero until this open has gates, and while the admin has turned
  *                 peer access off or made max_grants small. Make ordinary grants
  *                 then, so as to get their errors.
+ * @protections: Advances when the protection of a watch's range may have changed.
+ *               Opening a gate checks nothing, so if this has moved since a watch
+ *               was made, make an ordinary grant on it, which does. It stays zero
+ *               before interface version 3.
  */
 struct usrcache_page {
 	__aligned_u64 changes;
 	__aligned_u64 revocations;
 	__aligned_u64 gates_allowed;
+	__aligned_u64 protections;
 };
 
 /**
@@ -118,9 +123,13 @@ struct usrcache_ioc_info {
 /**
  * enum usrcache_watch_flags - Flags of &struct usrcache_ioc_watch
  * @USRCACHE_WATCH_WRITE: The pages will be written. Otherwise, only read.
+ * @USRCACHE_WATCH_SHARED: Asks whether the range lies wholly in shared mappings, whose
+ *                         pinned pages fork() need not copy. If it does not, a call that
+ *                         succeeds clears this flag. From interface version 3 on.
  */
 enum usrcache_watch_flags {
 	USRCACHE_WATCH_WRITE = 1 << 0,
+	USRCACHE_WATCH_SHARED = 1 << 1,
 };
 
 /**
@@ -218,7 +227,8 @@ struct usrcache_grant_token {
  *
  *  - ESTALE: There is no such watch, or it is dead.
  *  - ERANGE: The bytes are not all within it.
- *  - EACCES: WRITE was asked of a watch made for reading.
+ *  - EACCES: WRITE was asked of a watch made for reading, or the protection that
+ *    the bytes have now forbids the access. A later change does not end the grant.
  *  - EOPNOTSUPP: A right is not among those of USRCACHE_IOC_INFO.
  *  - ENOSPC: The address space has max_grants grants and shares.
  */
