@@ -33,3 +33,5 @@ $(GPU_STANDIN): $(call objects,selftests/preload/gpu_standin.c lib/tests/fake_gp
 everything preload-tests: $(PRELOAD) $(GPU_STANDIN) \
 	$(addprefix $(O)/preload/,verbs_test give_way_test releaser_test loading_test gpu_test \
 		plugin.so rereg.so)
+
+include selftests/differential/build.mk
