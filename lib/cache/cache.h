@@ -137,6 +137,9 @@ struct usrcache {
 		size_t reach;
 		unsigned int pause;
 		uintptr_t start, end;	/* what the last miss that overlapped an entry planned */
+		uintptr_t window;	/* these two: the pages that it asked for */
+		size_t window_len;
+		unsigned int slides;
 	} merge_history;
 	bool was_full;			/* the last new entry found no room */
 	void *swept_addr;		/* these two: of the entry at which the last batch ended */

@@ -20,6 +20,12 @@
 #define REACH_DECAY 64
 #define REACH_PAUSE 32
 
+/*
+ * Under a window that slides, each merge registers all the pages of the last one again. So after
+ * SLIDE_PERIOD misses in a row that have slid, only one in that many merges.
+ */
+#define SLIDE_PERIOD 8
+
 static uintptr_t first_page(const struct usrcache_request *request)
 {
 	return (uintptr_t)request->addr & -usrc_page_size();
@@ -170,6 +176,27 @@ static bool has_neighbour(const struct usrcache *cache, const struct plan *plan)
 	return false;
 }
 
+static size_t distance(size_t a, size_t b)
+{
+	return a > b ? a - b : b - a;
+}
+
+/* Takes note of a miss that has a neighbour. Returns whether it is a step that should not merge. */
+static bool is_sliding(struct merge_history *history, const struct plan *plan)
+{
+	size_t len = plan->end - plan->start;
+
+	/* The same number of bytes can touch one page more or fewer. */
+	if (distance(plan->start, history->window) < len &&
+	    distance(len, history->window_len) <= usrc_page_size())
+		history->slides++;
+	else
+		history->slides = 0;
+	history->window = plan->start;
+	history->window_len = len;
+	return history->slides > SLIDE_PERIOD && history->slides % SLIDE_PERIOD;
+}
+
 /* Takes the parts of overlapping entries that matter most, and then as many whole ones as fit. */
 static void add_pages(struct usrcache *cache, struct plan *plan, size_t asked)
 {
@@ -180,6 +207,8 @@ static void add_pages(struct usrcache *cache, struct plan *plan, size_t asked)
 					settings_of(cache)->driver.max_reg_len));
 	const struct entry *entry;
 
+	if (is_sliding(&cache->merge_history, plan))
+		return;
 	if (reach)
 		overlap_neighbours(cache, plan, reach, most);
 	tree_for_each(entry, cache->host.tree, start, end)

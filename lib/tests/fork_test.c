@@ -23,8 +23,8 @@ static int live_at_fork(const struct fake *fake)
 TEST_F(cache, idle_entries_go_and_held_ones_stay)
 {
 	const struct usrcache_reg *held, *reg;
-	OPEN(local);
 
+	OPEN(local);
 	GET(0, 1, &held);
 	/* More than one call would deregister. */
 	for (int i = 1; i <= 40; i++)

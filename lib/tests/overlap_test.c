@@ -350,6 +350,16 @@ TEST_F(cache, a_window_that_slides_by_pages_leaves_no_pile)
 	EXPECT_GE(16 * (500 + 64) * PAGE, self->fake.bytes);
 }
 
+TEST_F(cache, a_window_that_slides_registers_at_most_twice_its_pages)
+{
+	for (int pass = 0; pass < 2; pass++)
+		for (int i = 0; i < 500; i++)
+			TOUCH(i, 16, 0);
+	/* The second pass only hits. */
+	EXPECT_EQ(500, self->fake.regs);
+	EXPECT_GE(2 * 500 * 16 * PAGE, self->fake.total_bytes);
+}
+
 TEST_F(cache, small_entries_do_not_pile_up_on_a_large_one_or_evict_it)
 {
 	TOUCH(0, 1000, 0);
