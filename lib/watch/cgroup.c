@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include <ctype.h>
+#include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -178,7 +179,7 @@ uint64_t usrc_cgroup_memory(const char *self, unsigned int cpus)
 	char *line = NULL;
 	size_t size = 0;
 	FILE *mounts;
-	int cancel;
+	int saved_errno = errno, cancel;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
 	place = find_place(self);
@@ -194,5 +195,6 @@ uint64_t usrc_cgroup_memory(const char *self, unsigned int cpus)
 	free(line);
 	free(place.path);
 	pthread_setcancelstate(cancel, NULL);
+	errno = saved_errno;
 	return limit;
 }

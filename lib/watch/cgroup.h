@@ -10,7 +10,8 @@
  * or UINT64_MAX. The ranks of a job share one cgroup. So where that has a set of CPUs, its limit
  * counts in proportion to the process's @cpus.
  *
- * @self is "/proc/self", except in tests. It calls malloc(), and is not a cancellation point.
+ * @self is "/proc/self", except in tests. It calls malloc(). It leaves errno alone, and is not a
+ * cancellation point.
  */
 __hidden uint64_t usrc_cgroup_memory(const char *self, unsigned int cpus);
 
