@@ -181,9 +181,20 @@ TEST(full_table_forgets_nothing)
 	EXPECT_TRUE(admitted_second_time(buffer, PAGE));
 }
 
-TEST(child_vouches_for_nothing)
+TEST(fork_ends_a_watch_of_private_memory)
 {
 	char *buffer = map_anon(NULL, LEN);
+
+	start();
+	ASSERT_TRUE(admitted_second_time(buffer, LEN));
+	EXPECT_EQ(0, in_child());
+	EXPECT_FALSE(usrc_ledger_vouch(buffer, LEN));
+	EXPECT_TRUE(admitted_second_time(buffer, LEN));
+}
+
+TEST(child_vouches_for_nothing)
+{
+	char *buffer = mmap(NULL, LEN, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
 	start();
 	ASSERT_TRUE(admitted_second_time(buffer, LEN));
