@@ -15,20 +15,22 @@
 
 static volatile sig_atomic_t ticks;
 
+static const struct itimerval timer = { .it_value.tv_usec = TICK_US };
+
+/*
+ * Each tick sets the next, so that a slow machine still gets on between them. They end at last, so
+ * that a call which keeps starting again finishes, and the test can fail.
+ */
 static void tick(int signal)
 {
-	const struct itimerval off = {};
-
-	/* Lets a call that keeps starting again finish, so that the test can fail. */
-	if (++ticks == TOO_MANY_TICKS)
-		setitimer(ITIMER_REAL, &off, NULL);
+	if (++ticks < TOO_MANY_TICKS)
+		setitimer(ITIMER_REAL, &timer, NULL);
 }
 
 /* Each writable mapping has a page, and a guard page after it, as a thread's stack does. */
 static void start_profiling(void)
 {
 	const struct sigaction action = { .sa_handler = tick, .sa_flags = SA_RESTART };
-	const struct itimerval timer = { { 0, TICK_US }, { 0, TICK_US } };
 	char *pages = map_anon(NULL, MAPPINGS * PAGE);
 
 	pages[0] = 1;
@@ -40,10 +42,9 @@ static void start_profiling(void)
 /* Also tells whether the call has left the timer's signal unblocked. */
 static bool was_not_starved(void)
 {
-	const struct itimerval off = {};
 	sigset_t blocked;
 
-	must(!setitimer(ITIMER_REAL, &off, NULL) && !sigprocmask(SIG_BLOCK, NULL, &blocked));
+	must(signal(SIGALRM, SIG_IGN) != SIG_ERR && !sigprocmask(SIG_BLOCK, NULL, &blocked));
 	return ticks < TOO_MANY_TICKS && !sigismember(&blocked, SIGALRM);
 }
 
