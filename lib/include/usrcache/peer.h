@@ -75,7 +75,8 @@ enum usrcache_transport {
  * @transport: &enum usrcache_transport
  * @flags: Must be zero.
  * @max_entries: How many ranges to keep pinned for later exports.
- * @max_bytes: And how many bytes. Both are as in &struct usrcache_attr.
+ * @max_bytes: And how many bytes. Both are as in &struct usrcache_attr. The default is
+ *             shared with the process's caches, so an export may run a cache's dereg callback.
  * @max_mappings: How many unused mappings and attachments to keep; the default is 64.
  */
 struct usrcache_peer_attr {
