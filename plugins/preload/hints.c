@@ -50,13 +50,17 @@
  * UCX, libfabric and Open MPI find mmap() and madvise() with dlsym(), and patch their code. They
  * must find libc's, or they would miss the calls that malloc() makes. So these two of ours have a
  * version that is not the default: the dynamic linker binds programs to it, and dlsym() skips it.
+ * Link-time optimization needs the attribute, which GCC has from version 10 on.
  */
-#define INTERPOSE_UNSEEN(name)				\
-	__interposed __typeof__(name) unseen_##name;	\
-	__asm__(".symver unseen_" #name ", " #name "@" FIRST_LIBC_VERSION)
-
-INTERPOSE_UNSEEN(mmap);
-INTERPOSE_UNSEEN(madvise);
+#if __has_attribute(__symver__)
+__interposed __attribute__((__symver__("mmap@" FIRST_LIBC_VERSION))) __typeof__(mmap) unseen_mmap;
+__interposed __attribute__((__symver__("madvise@" FIRST_LIBC_VERSION))) __typeof__(madvise) unseen_madvise;
+#else
+__interposed __typeof__(mmap) unseen_mmap;
+__interposed __typeof__(madvise) unseen_madvise;
+__asm__(".symver unseen_mmap, mmap@" FIRST_LIBC_VERSION);
+__asm__(".symver unseen_madvise, madvise@" FIRST_LIBC_VERSION);
+#endif
 
 /* Huge pages come from a small pool, so the very next call may need those that were just freed. */
 static void before_allocating_in(int fd)

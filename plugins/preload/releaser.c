@@ -108,9 +108,12 @@ static void release(struct usrcache *cache, const void *arg)
 static void answer(uint32_t ticket)
 {
 	uint32_t *word = &releaser->answers[ticket % ANSWERS];
-	uint64_t deadline_ns = usrc_now_ns() + PATIENCE_NS;
+	uint64_t deadline_ns = usrc_now_ns() + PATIENCE_NS / 10;
 
-	/* One of the program's threads may have found the dead entries first, and still be at work. */
+	/*
+	 * One of the program's threads may have found the dead entries first, and still be at work.
+	 * The wait is short, because among many busy threads there is always one that deregisters.
+	 */
 	while (load_acquire(&usrc_process->releasing) && pause_before(deadline_ns))
 		;
 	if ((int32_t)(ticket - READ_ONCE(*word)) > 0)
