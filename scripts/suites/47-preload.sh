@@ -16,6 +16,7 @@ preload_in_guest() {
 		LD_PRELOAD=$LD_PRELOAD:$0/rereg.so "$0/verbs_test" \
 			-t rereg_ends_the_key_that_it_replaces \
 			-t rereg_answers_as_for_a_real_region_and_spares_others
+		LD_PRELOAD=$LD_PRELOAD:$0/qedr.so "$0/verbs_test" -t idle_entries_give_way_to_any_other_command
 		export LD_PRELOAD=$0/gpu/libusrcache-preload.so
 		"$0/gpu_test" -t library_is_loaded_only_if_asked_for
 		USRCACHE_RUN_GPU=rocm,cuda USRCACHE_RUN_STATS=1 "$0/gpu_test"

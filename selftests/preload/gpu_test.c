@@ -86,6 +86,20 @@ TEST(allocation_is_served_until_it_is_freed)
 	}
 }
 
+/* No change to the address space shows this, so the module reports nothing. */
+TEST(freed_allocation_is_let_go_with_no_call)
+{
+	uint64_t pinned;
+
+	open_rig();
+	allocate(1);
+	pinned = counts()->pinned_bytes;
+	ASSERT_TRUE(sends(rig.buffer, LEN, LOCAL));
+	ASSERT_EQ(pinned + LEN, counts()->pinned_bytes);
+	gpu_free(rig.gpu, rig.buffer, LEN);
+	EXPECT_TRUE(eventually(counts()->pinned_bytes == pinned));
+}
+
 TEST(remote_key_does_not_open_the_allocation)
 {
 	struct ibv_mr *mr;

@@ -38,6 +38,26 @@ TEST(runtimes_find_libcs_own_memory_calls)
 		EXPECT_EQ(dlsym(libc, names[i]), dlsym(RTLD_DEFAULT, names[i]));
 }
 
+static bool early_calls_worked;
+
+/* As an allocator does, this runs before any library's constructor. */
+static void call_early(void)
+{
+	char *page = map_anon(NULL, PAGE);
+
+	*page = 1;
+	early_calls_worked = !madvise(page, PAGE, MADV_DONTNEED) && !*page &&
+			     !mprotect(page, PAGE, PROT_READ) && syscall(SYS_getpid) == getpid() &&
+			     mprotect(page + 1, PAGE, PROT_READ) == -1 && errno == EINVAL;
+}
+
+static void (*const early)(void) __attribute__((section(".preinit_array"), used)) = call_early;
+
+TEST(libc_works_before_our_constructor)
+{
+	EXPECT_TRUE(early_calls_worked);
+}
+
 TEST(loaded_late_and_locally_and_again)
 {
 	for (int i = 1; i <= 2; i++) {

@@ -141,6 +141,24 @@ TEST(entries_outlive_the_thread_that_made_them)
 	EXPECT_EQ(1, HITS());
 }
 
+static void *use_page_while_cancelled(void *page)
+{
+	pthread_cancel(pthread_self());
+	use(page, PAGE, LOCAL);
+	*(char *)page = 1;
+	return NULL;
+}
+
+TEST(first_registration_is_no_cancellation_point)
+{
+	char *page = map_anon(NULL, PAGE);
+
+	job_pd();
+	must(!run_thread(use_page_while_cancelled, page));
+	EXPECT_EQ(1, *page);
+	EXPECT_EQ(PAGE, pinned());
+}
+
 TEST(process_can_enter_namespaces)
 {
 	int mounts = open("/proc/self/ns/mnt", O_RDONLY);
@@ -187,6 +205,41 @@ TEST(nothing_is_cached_while_no_thread_can_be_had)
 	EXPECT_EQ(1, counts()->uncached[USRC_NO_RESOURCES]);
 	must(!setrlimit(RLIMIT_NPROC, &limit));
 	EXPECT_TRUE(soon((use(page, PAGE, LOCAL), pinned())));
+}
+
+#define CHURNERS 3
+
+static unsigned int churners_left = CHURNERS;
+
+static void *churn(void *unused)
+{
+	for (int i = 0; i < 200; i++) {
+		char *page = map_anon(NULL, PAGE);
+
+		use(page, PAGE, LOCAL);
+		must(!madvise(page, PAGE, MADV_PAGEOUT));
+		use(page, PAGE, LOCAL);
+		must(!munmap(page, PAGE));
+	}
+	__atomic_fetch_sub(&churners_left, 1, __ATOMIC_RELAXED);
+	return unused;
+}
+
+TEST(nothing_is_left_behind_when_ends_race_with_misses)
+{
+	pthread_t churners[CHURNERS];
+
+	start_releaser();
+	for (int i = 0; i < CHURNERS; i++)
+		must(!pthread_create(&churners[i], NULL, churn, NULL));
+	do {
+		must(!unshare(0));
+		usleep(1000);
+	} while (READ_ONCE(churners_left));
+	for (int i = 0; i < CHURNERS; i++)
+		must(!pthread_join(churners[i], NULL));
+	EXPECT_TRUE(soon(!pinned() && threads() <= 2));
+	EXPECT_TRUE(releaser_works());
 }
 
 /* The numbers go to a pipe of the program's, which must keep its one byte. */
