@@ -28,6 +28,8 @@
  *   retire		how entries leave the cache
  *   provider, identity	asking about device memory; finding the entries whose memory has gone
  *   dereg		how entries leave the device
+ *   others		what a cache does for the rest of the process
+ *   room, overlap	keeping within the cache's limits and the process's quotas; what a new entry displaces
  *   plan, miss		what to register; watching, registering and inserting it
  *   device_miss		the same for device memory
  *   get, hit		the calls that get and put, with the lock and without
@@ -46,8 +48,10 @@
 #include "cache/index.h"
 #include "core/error.h"
 #include "core/thread.h"
+#include "watch/before_fork.h"
 #include "watch/budget.h"
 #include "watch/report.h"
+#include "watch/sweep.h"
 #include "watch/wakeup.h"
 
 /* How many deregistrations one get or put takes on, unless the device is short. */
@@ -87,6 +91,7 @@ struct kind {
 	struct list free, free_never_cached, lru;
 	size_t entries, bytes;		/* on the LRU list */
 	size_t nr_refused, refused_bytes;
+	size_t lingering_bytes;		/* see room.h */
 	size_t max_bytes;
 };
 
@@ -121,6 +126,8 @@ struct usrcache {
 	unsigned int callers;		/* threads that have dropped the lock and will be back */
 	struct usrc_client client;
 	struct usrc_wakeup wakeup;
+	uint64_t changes_swept;		/* changes_collected, when a call last swept the other caches */
+	bool backlog;			/* entries waited to be deregistered at the last unlock */
 
 	struct kind host, device;
 	struct list retiring, idle, refused;
@@ -130,7 +137,11 @@ struct usrcache {
 		size_t reach;
 		unsigned int pause;
 		uintptr_t start, end;	/* what the last miss that overlapped an entry planned */
+		uintptr_t window;	/* these two: the pages that it asked for */
+		size_t window_len;
+		unsigned int slides;
 	} merge_history;
+	bool was_full;			/* the last new entry found no room */
 	void *swept_addr;		/* these two: of the entry at which the last batch ended */
 	uint32_t swept_id;
 
@@ -187,6 +198,21 @@ static inline struct index *index_for(struct usrcache *cache, const struct entry
 static inline size_t nr_refused(const struct usrcache *cache)
 {
 	return cache->host.nr_refused + cache->device.nr_refused;
+}
+
+/* What the cache counts against a quota of the process. */
+static inline size_t quota_use(const struct usrcache *cache, enum usrc_quota_kind kind)
+{
+	if (kind == USRC_QUOTA_BYTES)
+		return cache->host.bytes + cache->host.refused_bytes + cache->host.lingering_bytes;
+	return cache->host.entries + cache->device.entries + nr_refused(cache);
+}
+
+/* Tells whether the dereg callback may run only within calls on this very cache. */
+static inline bool confines_callbacks(const struct usrcache *cache)
+{
+	return attr_of(cache)->flags & USRCACHE_DEFER_DEREG ||
+	       settings_of(cache)->driver.confine_callbacks;
 }
 
 static inline struct device_thread *own_device_part(struct usrcache *cache)
@@ -255,13 +281,18 @@ int usrc_cache_start(struct usrcache *cache);
 void usrc_cache_lock(struct usrcache *cache);
 void usrc_cache_set_handled(struct usrcache *cache, uint64_t handled);
 void usrc_cache_unlock(struct usrcache *cache);
-/* These drop the lock to run the program's code, keeping destroy away, and take it again. */
-void usrc_cache_step_out(struct usrcache *cache);
-void usrc_cache_step_in(struct usrcache *cache);
+void usrc_cache_unlock_and_sweep(struct usrcache *cache);
+/*
+ * These drop the lock to run the program's code, keeping destroy and cancellation away, and take
+ * it again. The first returns the thread's cancellation state, for the second to restore.
+ */
+int usrc_cache_step_out(struct usrcache *cache);
+void usrc_cache_step_in(struct usrcache *cache, int cancel);
 
 /* retire.c */
 void usrc_untrack(struct usrcache *cache, struct entry *entry);
 void usrc_retire(struct usrcache *cache, struct entry *entry);
+void usrc_evict_entry(struct usrcache *cache, struct entry *entry);
 void usrc_invalidate_entry(struct usrcache *cache, struct entry *entry);
 void usrc_invalidate(struct usrcache *cache, struct kind *kind, uintptr_t start, uintptr_t end);
 void usrc_cache_watch_died(struct usrc_client *client, uint64_t cookie, enum usrcache_cause cause);
@@ -281,10 +312,21 @@ void usrc_identity_sweep_for_room(struct usrcache *cache, size_t most);
 /* dereg.c */
 void usrc_set_idle(struct usrcache *cache, struct entry *entry);
 void usrc_settle(struct usrcache *cache, struct entry *entry, bool evict);
+void usrc_sort_retiring(struct usrcache *cache);
 size_t usrc_deregister(struct usrcache *cache, size_t most);		/* drops it */
 size_t usrc_retry_refused(struct usrcache *cache, size_t most);		/* drops it */
-/* Called without it. */
+size_t usrc_unwatch_idle(struct usrcache *cache);
+
+/* others.c: called without it. */
 size_t usrc_cache_give_way(struct usrc_client *client, const struct usrc_demand *demand);
+void usrc_cache_before_fork(struct usrc_client *client, unsigned int *patience);
+void usrc_cache_shrink(struct usrc_client *client, enum usrc_quota_kind kind, size_t amount,
+		       bool no_callbacks);
+bool usrc_cache_has_dead(const struct usrc_client *client);
+void usrc_cache_release_dead(struct usrc_client *client);
+
+/* overlap.c */
+void usrc_displace(struct usrcache *cache, const struct entry *by);
 
 /*
  * miss.c and device_miss.c: these drop it. The second may shorten a piece, and after an error

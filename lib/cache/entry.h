@@ -105,6 +105,7 @@ struct entry_cold {
 	bool kept : 1;		/* the driver has prepared it for being idle */
 	bool needs_barrier : 1;	/* it is retiring, and another thread's hit may not show yet */
 	bool refused : 1;	/* it is counted among the cache's refused */
+	bool lingering : 1;	/* it is counted in lingering_bytes */
 	bool never_cached : 1;	/* constant: no use of it is ever in an index */
 } __aligned(ENTRY_SIZE);
 
@@ -161,6 +162,12 @@ static inline struct usrc_watch_range entry_watch_range(const struct entry *entr
 	return (struct usrc_watch_range) {
 		entry_start(entry), entry->reg.len, cold_of(entry)->cookie
 	};
+}
+
+/* Tells whether a fork may have to copy the entry's pages. Only a watch can show that it need not. */
+static inline bool entry_may_be_private(const struct entry *entry)
+{
+	return !entry->provider && !entry->watch.shared;
 }
 
 /* Tells whether a device entry is of this one allocation. */

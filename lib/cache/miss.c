@@ -9,9 +9,6 @@
 #include "cache/provider.h"
 #include "cache/tree.h"
 
-/* Held entries that eviction passes over before a new entry goes uncached instead. */
-#define PATIENCE 64
-
 /* One attempt's work with the module and the device, which is done without the lock. */
 struct attempt {
 	struct usrcache_request what;
@@ -137,50 +134,15 @@ static int watch_and_register(struct usrcache *cache, struct attempt *attempt)
 	return 0;
 }
 
-/* Retires the entries that a new one makes useless. A span replaces only other spans. */
-static void retire_covered(struct usrcache *cache, const struct entry *by)
-{
-	struct entry *entry;
-
-	tree_for_each(entry, kind_of(cache, by)->tree, entry_start(by), entry_end(by)) {
-		if (entry->state == ENTRY_LIVE && index_for(cache, entry) == index_for(cache, by) &&
-		    access_allows(by->reg.access, entry->reg.access) &&
-		    entry_covers(by, entry_start(entry), entry->reg.len)) {
-			usrc_retire(cache, entry);
-			cache->stats.merges++;
-		}
-	}
-}
-
-bool usrc_make_room(struct usrcache *cache, struct kind *kind, size_t len)
-{
-	if (kind->refused_bytes > kind->max_bytes - len)
-		return false;
-	while (!has_room(kind, len))
-		if (!usrc_evict_one(cache, kind, PATIENCE))
-			return false;
-	return true;
-}
-
-static bool make_room_for_entry(struct usrcache *cache, struct kind *kind, size_t len)
-{
-	if (nr_refused(cache) >= limits_of(cache)->max_entries || !usrc_make_room(cache, kind, len))
-		return false;
-	while (is_at_max_entries(cache))
-		if (!usrc_evict_one(cache, NULL, PATIENCE))
-			return false;
-	return true;
-}
-
 /* Lets lookups find an entry, if there is room for it. */
 static bool insert(struct usrcache *cache, struct entry *entry)
 {
 	struct index *index = index_for(cache, entry);
 	struct kind *kind = kind_of(cache, entry);
 
-	retire_covered(cache, entry);
-	if (!make_room_for_entry(cache, kind, entry->reg.len) ||
-	    (index && !usrc_index_insert(index, entry)))
+	usrc_displace(cache, entry);
+	cache->was_full = !usrc_make_room_for_entry(cache, entry);
+	if (cache->was_full || (index && !usrc_index_insert(index, entry)))
 		return false;
 
 	entry->state = ENTRY_LIVE;
@@ -200,7 +162,7 @@ void usrc_miss_finish(struct usrcache *cache, const struct usrcache_request *req
 	bool counts = !(request->flags & USRCACHE_GET_PRIVATE);
 
 	cold_of(entry)->locked_refs.gets++;
-	if (entry->tracked && insert(cache, entry))
+	if (entry->state == ENTRY_LIVE || (entry->tracked && insert(cache, entry)))
 		return;
 	if (entry->tracked && settings_of(cache)->driver.not_cached)
 		settings_of(cache)->driver.not_cached(-ENOBUFS);
@@ -234,7 +196,7 @@ struct entry *usrc_miss_begin(struct usrcache *cache, struct kind *kind, const s
 	return entry;
 }
 
-/* Returns 0 with *@result held, an error, or AGAIN if the pages changed meanwhile. */
+/* Returns 0 with *@result held, an error, or AGAIN if the pages changed or the plan did not fit. */
 static int try_plan(struct usrcache *cache, const struct usrcache_request *request,
 		    const struct plan *plan, struct entry **result)
 {
@@ -247,7 +209,7 @@ static int try_plan(struct usrcache *cache, const struct usrcache_request *reque
 		.may_reclaim = !plan->nr_merged,
 		.eager = attr_of(cache)->flags & USRCACHE_EAGER,
 	};
-	int err;
+	int err, cancel;
 
 	if (!entry)
 		return -ENOMEM;
@@ -256,9 +218,9 @@ static int try_plan(struct usrcache *cache, const struct usrcache_request *reque
 	attempt.what.access = entry->reg.access;
 	attempt.range = entry_watch_range(entry);
 
-	usrc_cache_step_out(cache);
+	cancel = usrc_cache_step_out(cache);
 	err = watch_and_register(cache, &attempt);
-	usrc_cache_step_in(cache);
+	usrc_cache_step_in(cache, cancel);
 	cache->calling_front = front;
 
 	cache->stats.reg_failures += attempt.failures;
@@ -280,7 +242,8 @@ static int try_plan(struct usrcache *cache, const struct usrcache_request *reque
 	usrc_watch_collect(&cache->client);
 	if (attempt.not_cacheable) {
 		usrc_untrack(cache, entry);
-	} else if (!entry->tracked || !usrc_plan_is_current(plan)) {
+	} else if (!entry->tracked || !usrc_plan_is_current(plan) ||
+		   (plan->must_fit && !insert(cache, entry))) {
 		usrc_set_idle(cache, entry);
 		return AGAIN;
 	}
@@ -303,8 +266,16 @@ int usrc_miss(struct usrcache *cache, const struct usrcache_request *request, bo
 	plan = usrc_plan_exact(cache, request);
 	if (!may_cache && !plan.not_cacheable)
 		plan.not_cacheable = -EOPNOTSUPP;
-	if (may_widen && !plan.not_cacheable && usrc_plan_widen(cache, &plan, request->len)) {
-		if (!try_plan(cache, request, &plan, entry))
+	/* A fork would have to copy whatever we added to the request. */
+	may_widen &= !plan.not_cacheable && !usrc_is_forking();
+	if (may_widen && usrc_plan_widen(cache, &plan, request->len)) {
+		/* Until we know whether they fit, the extra pages can make another thread run short. */
+		if (plan.must_fit)
+			usrc_budget_release_begin();
+		err = try_plan(cache, request, &plan, entry);
+		if (plan.must_fit)
+			usrc_budget_release_end(true);
+		if (!err)
 			return 0;
 		/* Whatever went wrong with more than was asked, the request alone may do. */
 		plan = usrc_plan_exact(cache, request);

@@ -58,6 +58,35 @@ static struct usrc_client **link_to(struct usrc_process *process, const struct u
 	return link;
 }
 
+/* Needs the process's lock. */
+static size_t *entries_on(struct usrc_quota_sums *sums, uint64_t adapter)
+{
+	unsigned int i = 0;
+
+	while (i < sums->nr_adapters && sums->adapters[i] != adapter)
+		i++;
+	if (i == USRC_QUOTA_ADAPTERS)
+		return &sums->entries[i - 1];
+	if (i == sums->nr_adapters)
+		sums->adapters[sums->nr_adapters++] = adapter;
+	return &sums->entries[i];
+}
+
+/* Needs the process's lock. */
+static void join_quotas(struct usrc_quota_sums *sums, struct usrc_client *client)
+{
+	const struct usrc_settings *settings = client->settings;
+
+	if (settings->process_bytes != SIZE_MAX)
+		client->quotas[USRC_QUOTA_BYTES] = (struct usrc_quota) {
+			.sum = &sums->bytes, .limit = settings->process_bytes
+		};
+	if (settings->process_entries != SIZE_MAX)
+		client->quotas[USRC_QUOTA_ENTRIES] = (struct usrc_quota) {
+			.sum = entries_on(sums, settings->adapter), .limit = settings->process_entries
+		};
+}
+
 int usrc_client_join(struct usrc_client *client, const struct usrc_client_ops *ops,
 		     const struct usrc_settings *settings, bool wants_module)
 {
@@ -69,11 +98,14 @@ int usrc_client_join(struct usrc_client *client, const struct usrc_client_ops *o
 	client->changes = &no_changes;
 	list_init(&client->visits);
 
-	pthread_mutex_lock(&process->lock);
+	usrc_lock(&process->lock);
 	err = wants_module ? attach_to_shared_channel(process, client) : 0;
+	if (ops->shrink)
+		join_quotas(&process->sums, client);
+	WRITE_ONCE(process->sweepable, process->sweepable + !!ops->release_dead);
 	client->serial = ++process->last_serial;
 	store_release(link_to(process, NULL), client);
-	pthread_mutex_unlock(&process->lock);
+	usrc_unlock(&process->lock);
 	return err;
 }
 
@@ -89,11 +121,14 @@ void usrc_client_leave(struct usrc_client *client)
 {
 	struct usrc_process *process = usrc_process;
 
-	pthread_mutex_lock(&process->lock);
+	usrc_lock(&process->lock);
+	for (unsigned int kind = 0; kind < USRC_QUOTA_KINDS; kind++)
+		usrc_quota_set(&client->quotas[kind], 0);
+	WRITE_ONCE(process->sweepable, process->sweepable - !!client->ops->release_dead);
 	__atomic_store_n(link_to(process, client), client->next, __ATOMIC_SEQ_CST);
 	detach(process, &client->shared);
 	detach(process, &client->own);
-	pthread_mutex_unlock(&process->lock);
+	usrc_unlock(&process->lock);
 	/* This ends what usrc_budget_close() began. */
 	__atomic_fetch_sub(&process->releasing, 1, __ATOMIC_RELEASE);
 	usrc_clients_wait_for_walkers();
@@ -106,7 +141,7 @@ int usrc_client_unshare(struct usrc_client *client)
 
 	if (client->mailbox != &client->shared)
 		return 0;
-	pthread_mutex_lock(&process->lock);
+	usrc_lock(&process->lock);
 	if (usrc_channel_is_shared(&client->shared)) {
 		/* It stays attached to both, since other threads may be using the old one. */
 		err = usrc_channel_open(&client->own);
@@ -115,7 +150,7 @@ int usrc_client_unshare(struct usrc_client *client)
 	} else if (process->channel == client->shared.channel) {
 		process->channel = NULL;
 	}
-	pthread_mutex_unlock(&process->lock);
+	usrc_unlock(&process->lock);
 	return err;
 }
 

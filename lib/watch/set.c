@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "core/error.h"
 #include "core/pages.h"
+#include "watch/balance.h"
+#include "watch/before_fork.h"
 #include "watch/budget.h"
 #include "watch/fork.h"
 #include "watch/report.h"
@@ -84,16 +86,20 @@ static void all_died(struct usrc_client *client, bool for_good)
 			invalidate(set, usrc_set_table_at(&set->table, i));
 }
 
-/* Evicts the oldest entry that may be, and returns its length. There must be one. */
-static size_t evict(struct usrc_set *set)
+/* Evicts an entry that may be, and returns its length. */
+static size_t evict(struct usrc_set *set, struct usrc_set_entry *entry)
 {
-	struct usrc_set_entry *entry = container_of(set->lru.next, struct usrc_set_entry, lru);
-
 	usrc_watch_remove(&set->client, &entry->watch);
 	usrc_budget_released();
 	kill_entry(set, entry);
 	set->stats.evictions++;
 	return entry->range.len;
+}
+
+/* There must be one. */
+static size_t evict_oldest(struct usrc_set *set)
+{
+	return evict(set, container_of(set->lru.next, struct usrc_set_entry, lru));
 }
 
 static void set_unlock(struct usrc_set *set)
@@ -110,7 +116,8 @@ static void set_unlock(struct usrc_set *set)
 		usrc_set_table_free(&set->table, entry);
 		set->stats.deregistrations++;
 	}
-	pthread_mutex_unlock(&set->lock);
+	usrc_quota_set(&set->client.quotas[USRC_QUOTA_BYTES], set->table.listed_bytes);
+	usrc_unlock(&set->lock);
 }
 
 static size_t give_way(struct usrc_client *client, const struct usrc_demand *demand)
@@ -122,12 +129,45 @@ static size_t give_way(struct usrc_client *client, const struct usrc_demand *dem
 	if (demand->resource == USRC_REGISTRATIONS || demand->resource == USRC_DEVICE_MEMORY ||
 	    (demand->own && settings_of(set)->policy == USRC_SET_REVOCABLE))
 		return 0;
-	pthread_mutex_lock(&set->lock);
+	usrc_lock(&set->lock);
 	usrc_watch_collect(client);
 	for (size_t n = 0; n < demand->entries && freed < demand->bytes && !list_empty(&set->lru); n++)
-		freed += evict(set);
+		freed += evict_oldest(set);
 	set_unlock(set);
 	return freed;
+}
+
+static void shrink(struct usrc_client *client, enum usrc_quota_kind kind, size_t amount,
+		   bool no_callbacks)
+{
+	const struct usrc_demand demand = { .resource = USRC_WATCHES, .entries = SIZE_MAX, .bytes = amount };
+
+	(void)kind;
+	(void)no_callbacks;
+	give_way(client, &demand);
+}
+
+/* It never waits, because a set removes watches under its lock. */
+static void before_fork(struct usrc_client *client, unsigned int *patience)
+{
+	struct usrc_set *set = set_of(client);
+
+	(void)patience;
+	usrc_lock(&set->lock);
+	usrc_watch_collect(client);
+	for (struct list *link = set->lru.next, *next; link != &set->lru; link = next) {
+		struct usrc_set_entry *entry = container_of(link, struct usrc_set_entry, lru);
+
+		next = link->next;
+		if (!entry->watch.shared)
+			evict(set, entry);
+	}
+	set_unlock(set);
+}
+
+static bool is_in_the_way_of_a_fork(const struct usrc_set_entry *entry)
+{
+	return unlikely(usrc_is_forking()) && !entry->watch.shared;
 }
 
 static __racy void peek_stats(const struct usrc_client *client, struct usrcache_stats *stats)
@@ -144,6 +184,8 @@ static const struct usrc_client_ops set_ops = {
 	.all_died = all_died,
 	.give_way = give_way,
 	.peek_stats = peek_stats,
+	.before_fork = before_fork,
+	.shrink = shrink,
 };
 
 /* Needs the lock. Returns why the device cannot be opened. */
@@ -159,7 +201,7 @@ static int start(struct usrc_set *set)
 /* Takes the lock, starts the set again if this is a forked child, and handles any deaths. */
 static void set_lock(struct usrc_set *set)
 {
-	pthread_mutex_lock(&set->lock);
+	usrc_lock(&set->lock);
 	if (unlikely(!set->started))
 		start(set);
 	usrc_watch_collect(&set->client);
@@ -177,14 +219,16 @@ int usrc_set_create(const char *name, enum usrc_set_policy policy, size_t max_en
 
 	if (err)
 		return err;
-	made = usrc_process_init() ? usrc_fork_alloc(sizeof(settings), sizeof(*made)) : NULL;
+	/* Its entries take nothing of an adapter. */
+	settings.common.process_entries = SIZE_MAX;
+	made = usrc_before_fork_init() ? usrc_fork_alloc(sizeof(settings), sizeof(*made)) : NULL;
 	if (!made)
 		return usrc_fail(-ENOMEM, "No memory for a set of watches: free some.");
 	*settings_of(made) = settings;
 
-	pthread_mutex_lock(&made->lock);
+	usrc_lock(&made->lock);
 	err = start(made);
-	pthread_mutex_unlock(&made->lock);
+	usrc_unlock(&made->lock);
 	if (err) {
 		usrc_set_destroy(made);
 		return usrc_device_explain(err);
@@ -242,9 +286,11 @@ static bool publish(struct usrc_set *set, struct usrc_set_entry *entry)
 {
 	const struct usrc_settings *limits = usrc_set_settings(set);
 	struct usrc_set_table *table = &set->table;
+	struct usrc_quota *quota = &set->client.quotas[USRC_QUOTA_BYTES];
 	struct usrc_set_entry *twin = usrc_set_table_find(table, entry->range.addr, entry->range.len);
 
 	if (!limits->max_entries || entry->range.len > limits->max_bytes ||
+	    usrc_quota_excess(quota, entry->range.len) ||
 	    (twin && twin->watch.write && !entry->watch.write))
 		return false;
 	if (twin) {
@@ -252,10 +298,11 @@ static bool publish(struct usrc_set *set, struct usrc_set_entry *entry)
 		set->stats.merges++;
 	}
 	while (table->nr_listed >= limits->max_entries ||
-	       table->listed_bytes > limits->max_bytes - entry->range.len) {
+	       table->listed_bytes > limits->max_bytes - entry->range.len ||
+	       !usrc_quota_try(quota, table->listed_bytes + entry->range.len)) {
 		if (list_empty(&set->lru))
 			return false;
-		evict(set);
+		evict_oldest(set);
 	}
 	return usrc_set_table_list(table, entry);
 }
@@ -266,24 +313,42 @@ static int add(struct usrc_set *set, uintptr_t addr, size_t len, bool write,
 {
 	unsigned int flags = USRC_WATCH_RECLAIM | USRC_WATCH_REQUIRED | (write ? USRC_WATCH_WRITE : 0);
 	struct usrc_set_entry *entry = usrc_set_table_alloc(&set->table);
+	struct usrc_device *device = usrc_client_device(&set->client);
 	struct usrc_watch watch = {};
+	struct usrc_claim claim;
+	bool revocable = settings_of(set)->policy == USRC_SET_REVOCABLE, takes, listed;
 	int err;
 
 	if (!entry)
 		return -ENOMEM;
+	/* Making the watch checks the protection. */
+	entry->gated.protections[0] = device ? usrc_protections(device) : 0;
+	entry->gated.protections[1] = entry->gated.protections[0];
 	entry->range.addr = addr;
 	entry->range.len = len;
 	entry->holders = 1;
 	/* Another thread may collect its death before we have the lock again, and clear this. */
 	entry->alive = true;
+	takes = len <= usrc_set_settings(set)->max_bytes &&
+		usrc_balance_claim(&set->client, USRC_QUOTA_BYTES, set->table.listed_bytes, len,
+				   list_empty(&set->lru), &claim);
+	/* A revocable set is called under libfabric's lock, which a dereg callback may need. */
+	claim.no_callbacks = revocable;
 
 	set_unlock(set);
+	if (takes)
+		usrc_balance_take(&set->client, &claim);
 	err = usrc_watch_add(&set->client, &watch, &entry->range, flags);
 	if (err)
 		usrc_log(&set->client, USRC_LOG_INFO, "cannot watch %p+%zu: %d", (void *)addr, len, err);
 	set_lock(set);
 
 	entry->watch = watch;
+	listed = !err && entry->alive && !(revocable && is_in_the_way_of_a_fork(entry)) &&
+		 publish(set, entry);
+	/* Nothing is using a revocable watch, so it must not exceed the limits as a held one may. */
+	if (!err && entry->alive && revocable && !listed)
+		err = -EBUSY;
 	if (err || !entry->alive) {
 		usrc_watch_remove(&set->client, &entry->watch);
 		entry->alive = false;
@@ -292,7 +357,7 @@ static int add(struct usrc_set *set, uintptr_t addr, size_t len, bool write,
 		return err ?: -EAGAIN;
 	}
 	set->stats.registrations++;
-	set->stats.uncached += !publish(set, entry);
+	set->stats.uncached += !listed;
 	*result = entry;
 	return 0;
 }
@@ -332,7 +397,8 @@ void usrc_set_put(struct usrc_set *set, struct usrc_set_entry *entry)
 {
 	set_lock(set);
 	if (!--entry->holders) {
-		if (entry->listed && settings_of(set)->policy == USRC_SET_KEEP_IDLE)
+		if (entry->listed && settings_of(set)->policy == USRC_SET_KEEP_IDLE &&
+		    !is_in_the_way_of_a_fork(entry))
 			list_add_tail(&entry->lru, &set->lru);
 		else
 			retire(set, entry);

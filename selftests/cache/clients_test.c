@@ -16,6 +16,10 @@
 #define ROOM 8
 #define MAX_FD 64
 
+#define MIB (1UL << 20)
+#define JOB "/sys/fs/cgroup/usrcache-job"
+#define JOB_BYTES (32 * MIB)
+
 FIXTURE(clients) {
 	struct fake fakes[2];
 	struct usrcache *caches[2];
@@ -26,6 +30,7 @@ FIXTURE(clients) {
 #define BUFFER(n) (self->memory + (n) * LEN)
 #define TOUCH(cache, n) ASSERT_EQ(0, touch(self->caches[cache], BUFFER(n), LEN, 0))
 #define CACHED(cache, n) is_cached(self->caches[cache], BUFFER(n), LEN, 0)
+#define THEIR(call) ((__typeof__(&(call)))dlsym(library, #call))
 #define STAT(cache, name) (stats_of(self->caches[cache]).name)
 
 static struct usrcache *make_cache(struct fake *fake, unsigned int flags)
@@ -121,6 +126,31 @@ TEST_F(clients, a_death_reaches_its_cache_whoever_reads_it)
 	EXPECT_EQ(many + 1, STAT(1, invalidations));
 }
 
+TEST_F(clients, a_hit_releases_the_freed_memory_of_a_quiet_cache)
+{
+	const struct usrcache_reg *reg;
+	struct usrcache *busy;
+	struct fake fake;
+
+	busy = make_cache(&fake, USRCACHE_DEFER_DEREG);
+	for (int i = 0; i < 2; i++)
+		ASSERT_EQ(0, touch(busy, BUFFER(100), LEN, 0));
+	ASSERT_EQ(0, usrcache_get(busy, BUFFER(100), LEN, 0, &reg));
+	for (int i = 0; i < 40; i++) {
+		TOUCH(0, i);
+		TOUCH(1, i);
+	}
+	must(!munmap(BUFFER(0), 40 * LEN));
+
+	/* This put may run no callback, and must not make the next get forget to. */
+	usrcache_put(busy, reg);
+	EXPECT_EQ(40, fake_live(&self->fakes[0]));
+	ASSERT_EQ(0, touch(busy, BUFFER(100), LEN, 0));
+	EXPECT_EQ(0, fake_live(&self->fakes[0]));
+	EXPECT_EQ(40, fake_live(&self->fakes[1]));
+	EXPECT_EQ(0, usrcache_destroy(busy));
+}
+
 TEST_F(clients, a_descriptor_is_readable_for_its_own_cache_alone)
 {
 	struct pollfd waits[2] = { { .events = POLLIN }, { .events = POLLIN } };
@@ -211,6 +241,84 @@ TEST_F(clients, idle_watches_give_way_with_no_callback)
 		usrcache_put(self->caches[0], held[i]);
 }
 
+/* The limit is on the parent of the process's own cgroup. */
+static void fill_a_cgroup(char *memory)
+{
+	struct fake fake;
+	struct usrcache_attr attr = fake_attr(&fake);
+	struct usrcache_peer *peer;
+	struct usrcache *cache;
+
+	must(write_text(JOB "/step/cgroup.procs", "0"));
+	attr.monitor = USRCACHE_MONITOR_KERNEL;
+	attr.max_bytes = 0;
+	must(!usrcache_create(&attr, &cache) && !usrcache_peer_create(NULL, &peer));
+	for (size_t at = 0; at < JOB_BYTES / 2; at += 2 * MIB) {
+		struct usrcache_token token;
+
+		must(!touch(cache, memory + at, MIB, 0));
+		must(!usrcache_peer_export(peer, memory + at + MIB, MIB, USRCACHE_PEER_READ, &token));
+		must(!usrcache_peer_revoke(peer, &token));
+	}
+	must(!stats_of(cache).uncached && stats_of(cache).bytes);
+	must(dev_info(the_open(), "pinned_bytes") == JOB_BYTES / 4);
+}
+
+TEST(a_cache_and_a_peer_keep_a_quarter_of_the_cgroup_between_them)
+{
+	char bytes[32];
+
+	if (geteuid() || !write_text("/sys/fs/cgroup/cgroup.subtree_control", "+memory"))
+		SKIP(return, "needs root, and version 2 of cgroups");
+	snprintf(bytes, sizeof(bytes), "%lu", JOB_BYTES);
+	must(!mkdir(JOB, 0755) && !mkdir(JOB "/step", 0755) && write_text(JOB "/memory.max", bytes));
+	EXPECT_EQ(0, in_child(fill_a_cgroup(map_anon(NULL, JOB_BYTES / 2))));
+	must(eventually(!rmdir(JOB "/step")) && eventually(!rmdir(JOB)));
+}
+
+TEST_F(clients, a_fork_leaves_only_the_held_and_the_shared)
+{
+	const int flags = MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED;
+	struct usrcache_token tokens[3];
+	const struct usrcache_reg *held;
+
+	must(mmap(BUFFER(0), LEN, PROT_READ | PROT_WRITE, flags, -1, 0) == BUFFER(0));
+	/* Its second half is private. */
+	ASSERT_EQ(0, touch(self->caches[0], BUFFER(0) + LEN / 2, LEN, USRCACHE_REMOTE_READ | 64));
+	for (int i = 0; i < 3; i++) {
+		TOUCH(0, i);
+		TOUCH(1, i);
+		ASSERT_EQ(0, export(self->peer, BUFFER(i), &tokens[i]));
+		ASSERT_EQ(0, i < 2 ? usrcache_peer_revoke(self->peer, &tokens[i]) : 0);
+	}
+	ASSERT_EQ(0, usrcache_get(self->caches[0], BUFFER(2), LEN, 0, &held));
+
+	EXPECT_EQ(0, in_child());
+	/* Each client has the shared buffer, and two of them hold another. */
+	EXPECT_EQ(5, dev_info(the_open(), "watches"));
+	EXPECT_EQ(2, fake_live(&self->fakes[0]));
+	EXPECT_EQ(0, self->fakes[1].deregs);
+	usrcache_put(self->caches[0], held);
+	EXPECT_TRUE(CACHED(0, 0) && CACHED(1, 0) && CACHED(0, 2));
+	EXPECT_EQ(0, usrcache_peer_read(self->peer, &tokens[2], 0, BUFFER(50), LEN));
+}
+
+TEST_F(clients, a_fork_reaches_another_copy_of_the_library)
+{
+	void *library = dlopen("$ORIGIN/libusrcache.so.1", RTLD_NOW);
+	const struct usrcache_reg *reg;
+	struct usrcache *theirs;
+	struct fake fake;
+	struct usrcache_attr attr = fake_attr(&fake);
+
+	ASSERT_NE(NULL, library);
+	ASSERT_EQ(0, THEIR(usrcache_create)(&attr, &theirs));
+	ASSERT_EQ(0, THEIR(usrcache_get)(theirs, BUFFER(0), LEN, 0, &reg));
+	THEIR(usrcache_put)(theirs, reg);
+	TOUCH(0, 0);
+	EXPECT_EQ(0, in_child(must(fake.deregs && self->fakes[0].deregs)));
+}
+
 /* Gives the library's number to a pipe's read end, and returns the other end. */
 static int replace_with_pipe(int fd)
 {
@@ -279,7 +387,7 @@ TEST_F(clients, another_copy_of_the_library_opens_the_device_next)
 	attr.monitor = USRCACHE_MONITOR_KERNEL;
 	TOUCH(0, 0);
 	must(!close(the_open()));
-	ASSERT_EQ(0, ((__typeof__(&usrcache_create))dlsym(library, "usrcache_create"))(&attr, &theirs));
+	ASSERT_EQ(0, THEIR(usrcache_create)(&attr, &theirs));
 	map_anon(BUFFER(0), LEN);
 	EXPECT_FALSE(CACHED(0, 0));
 }
