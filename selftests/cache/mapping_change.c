@@ -42,9 +42,10 @@ static const struct trial {
 	bool get_first;		/* got before the CPU's next write, and held during it */
 	bool pause;		/* the module's worker gets there before we do */
 	bool inlined;		/* through a handle */
+	bool held;		/* during the change, so that a fork cannot end it first */
 } trials[] = {
 	{ .access = USRCACHE_LOCAL_WRITE },
-	{ .untouched = true, .get_first = true },
+	{ .untouched = true, .get_first = true, .held = true },
 	{ .access = USRCACHE_REMOTE_READ, .get_first = true, .pause = true },
 	{ .access = USRCACHE_LOCAL_WRITE, .get_first = true, .inlined = true },
 };
@@ -111,6 +112,8 @@ static void run_trial(const struct trial *trial, struct adapter *adapter, struct
 	unsigned int access = m->on_disk ? trial->access & ~USRCACHE_LOCAL_WRITE : trial->access;
 	struct usrcache_local *local = NULL;
 	const struct usrcache_reg *held = NULL, *held_witness = NULL;
+	/* A fork would empty a blind cache, which cannot tell shared memory from private. */
+	bool holds = m->held || trial->held || blind;
 	char *addr = m->addr;
 	bool fresh = true;
 
@@ -123,8 +126,8 @@ static void run_trial(const struct trial *trial, struct adapter *adapter, struct
 	must(stats_of(cache).registrations == 1);
 	must(!witness || is_fresh(adapter, witness, NULL, m, access, 0));
 
-	must(!m->held || !usrcache_get(cache, addr, m->len, access, &held));
-	must(!m->held || !witness || !usrcache_get(witness, addr, m->len, access, &held_witness));
+	must(!holds || !usrcache_get(cache, addr, m->len, access, &held));
+	must(!holds || !witness || !usrcache_get(witness, addr, m->len, access, &held_witness));
 	act(m);
 	usrcache_put(cache, held);
 	usrcache_put(witness, held_witness);
