@@ -32,6 +32,7 @@ static void check(int ok, const char *what)
 	if (!ok) {
 		perror(what);
 		MPI_Abort(MPI_COMM_WORLD, 2);
+		exit(2);
 	}
 }
 
@@ -81,7 +82,7 @@ static int survives(int rank, const char *name, void (*give_back)(char *buffer, 
 
 	check(fd >= 0 && !ftruncate(fd, BYTES), "memfd_create");
 	buffer = mmap(NULL, BYTES, READ_WRITE, MAP_SHARED, fd, 0);
-	check(buffer != MAP_FAILED, "mmap");
+	check(buffer && buffer != MAP_FAILED, "mmap");
 
 	/* Twice, since the first message may be copied while the connection is being made. */
 	right = arrives(rank, buffer, 1) && arrives(rank, buffer, 2);

@@ -33,10 +33,10 @@ static struct {
 static char versions[USRC_NR_RUNTIMES][sizeof(((struct usrc_found_cache *)0)->version)];
 static bool any_found;
 
-__guard_thread const struct usrc_range *usrc_upper_range;
+__thread const struct usrc_range *usrc_upper_range __initial_exec;
 
 /* The stale entry that this thread last found in a cache with no other above it. */
-static __guard_thread struct usrc_range last_counted;
+static __thread struct usrc_range last_counted __initial_exec;
 
 bool usrc_entries_init(void)
 {

@@ -25,7 +25,8 @@
 
 #define USRC_OUT_OF_MEMORY "usrcache ran out of memory"
 
-#define __guard_thread __thread __attribute__((__tls_model__("initial-exec")))
+/* A preloaded library may use this, the quickest kind of thread-local variable. */
+#define __initial_exec __attribute__((__tls_model__("initial-exec")))
 
 struct usrc_range {
 	const void *addr;
@@ -33,7 +34,7 @@ struct usrc_range {
 };
 
 /* What this thread is registering, if that may be for an upper cache. Otherwise NULL. */
-extern __hidden __guard_thread const struct usrc_range *usrc_upper_range;
+extern __hidden __thread const struct usrc_range *usrc_upper_range __initial_exec;
 
 /* Returns false if there is no memory for the guard. Nothing else may be called then. */
 bool usrc_entries_init(void);

@@ -25,7 +25,7 @@ struct usrc_hook {
 };
 
 /* Calls what a hook stands in for, which has the type of the function @like. */
-#define call_next(hook, like, ...) ((__typeof__(&like))(hook).next)(__VA_ARGS__)
+#define call_next(hook, like, ...) (((__typeof__(&like))(hook).next)(__VA_ARGS__))
 
 /* The objects that the program started with come first, and are never unloaded. */
 extern size_t usrc_first_objects;

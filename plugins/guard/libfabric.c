@@ -67,8 +67,8 @@ static struct library libraries[MAX_LIBRARIES];
 static struct hooked_monitor hooked[MAX_LIBRARIES * MAX_MONITORS];
 
 /* This thread's last registration. */
-static __guard_thread const void *last_mr;
-static __guard_thread struct usrc_range last_range;
+static __thread const void *last_mr __initial_exec;
+static __thread struct usrc_range last_range __initial_exec;
 
 static const struct monitor_calls *their_calls(const struct monitor *monitor)
 {
@@ -287,8 +287,9 @@ static struct library describe(const struct dl_phdr_info *object)
 
 static uint32_t version_of(const struct dl_phdr_info *object)
 {
-	uint32_t (*get_version)(void) = usrc_object_symbol(object, "fi_version");
+	uint32_t (*get_version)(void);
 
+	get_version = usrc_object_symbol(object, "fi_version");
 	if (!get_version && usrc_object_symbol(object, "fi_prov_ini"))
 		get_version = usrc_find_symbol("fi_version");
 	return get_version ? get_version() : 0;

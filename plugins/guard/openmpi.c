@@ -66,7 +66,7 @@ static char version[24];
 static __typeof__(((struct module *)0)->get) their_get;
 
 /* Set while this thread registers something that the cache is not to keep. */
-static __guard_thread bool is_bypassing;
+static __thread bool is_bypassing __initial_exec;
 
 static int register_mem(void *data, void *addr, size_t len, void *registration)
 {

@@ -261,9 +261,10 @@ static bool hides_its_hits(const struct dl_phdr_info *object)
 
 static void find_functions(void)
 {
-	const char *(*get_version)(void) = usrc_find_symbol("ucp_get_version_string");
 	void *put = usrc_find_symbol("ucs_rcache_region_put");
+	const char *(*get_version)(void);
 
+	get_version = usrc_find_symbol("ucp_get_version_string");
 	if (get_version)
 		strncpy(version, get_version(), sizeof(version) - 1);
 	/* With two copies there is none, and the caches of the first go on needing theirs. */

@@ -54,7 +54,7 @@ tidy() {
 }
 
 shell_style() {
-	files '\.sh$|^run$|^\.ci/run$|^selftests/(guest/(init|main)|compat/(in-guest|run-tests)|path/(serve|command_test))$' | xargs -r shellcheck -x
+	files '\.sh$|^run$|^\.ci/run$|^selftests/(guest/(init|main)|compat/in-guest|path/(serve|command_test))$' | xargs -r shellcheck -x
 }
 
 kernel_doc() {

@@ -12,19 +12,19 @@
 
 #define LOADS 100
 
-bool finds_nothing(void);
-
 static bool done;
 
 /* These make each relocation take long. */
 bool *pointers[1 << 16] = { [0 ... (1 << 16) - 1] = &done };
 
-bool finds_nothing(void)
+static bool finds_nothing(void)
 {
 	ucs_pgtable_t table;
 
 	return ucs_pgtable_init(&table, NULL, NULL) == UCS_OK && !ucs_pgtable_lookup(&table, 4096);
 }
+
+bool (*const entry_point)(void) = finds_nothing;
 
 static void *make_caches(void *unused)
 {
@@ -55,9 +55,9 @@ int main(int argc, char **argv)
 	must(argc == 2 && !pthread_create(&thread, NULL, make_caches, NULL));
 	for (int i = 0; i < LOADS; i++) {
 		void *library = dlopen(argv[1], RTLD_LAZY | RTLD_LOCAL);
-		bool (*call)(void) = library ? dlsym(library, "finds_nothing") : NULL;
+		__typeof__(entry_point) *call = library ? dlsym(library, "entry_point") : NULL;
 
-		must(call && call() && !dlclose(library));
+		must(call && (*call)() && !dlclose(library));
 	}
 	__atomic_store_n(&done, true, __ATOMIC_RELAXED);
 	must(!pthread_join(thread, NULL));

@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
-# shellcheck shell=bash disable=SC2034
+# shellcheck shell=bash disable=SC2034,SC2153
 # The stock runtimes, set up for the guest's soft-RoCE. None of it touches their caches.
 #
+# OPENMPI, MPICH, MVAPICH and OLDER_UCX name conda-forge's prefixes: see packages.sh.
 # Each use_NAME sets MPIRUN, which is empty outside MPI; SENDER, the program that suits the
 # runtime; and CACHES, a pattern for the caches that a report must name.
 
