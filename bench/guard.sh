@@ -9,10 +9,9 @@ RUNTIMES=$(dirname "$0")/../selftests/runtimes
 # shellcheck source=selftests/runtimes/stacks.sh
 . "$RUNTIMES/stacks.sh"
 
-# These two take what is to run the program, and print a line for each figure: NAME|VALUE.
+# These three take what is to run the program, and print a line for each figure: NAME|VALUE.
 traffic() {
-	"${MPIRUN[@]}" "$@" "$SENDER" small patterns replaced | awk -F '[:,] ' '
-		/^pools/ { print "pools|" $2 + 0; print "watches of pools|" $3 + 0 }
+	"${MPIRUN[@]}" "$@" "$SENDER" patterns replaced | awk -F '[:,] ' '
 		/ pinned$/ { print $1 "|" $2 + 0; print $1 ", kB|" $3 + 0 }
 		/ bytes, / { again += $3; wrong += $2 == "old bytes" }
 		END { print "after each way to replace pages|" again; print "wrong messages among those|" wrong }'
@@ -27,6 +26,10 @@ lammps() {
 	pinned=$("${MPIRUN[@]}" "$@" lmp -log none -in /tmp/melt | awk '/^VmPin/ { print $2 }' | sort -n | tail -n 1)
 	echo "LAMMPS, both ranks|$(($(all_registrations) - before))"
 	echo "LAMMPS, kB|$pinned"
+}
+
+pools() {
+	"$@" "$SENDER" small | awk '/^pools/ { print "pools|" $2; print "watches|" $4 }'
 }
 
 # table WORK STACK...
@@ -48,5 +51,6 @@ table() {
 		END { for (i = 0; i < n; i++) print "| " names[i] " |" row[names[i]] }'
 }
 
+table pools ucx_1_{13,22} libfabric_{1_17,2}
 table traffic {open_mpi_5,mpich}_over_{ucx,libfabric} open_mpi_5_own_cache
 table lammps open_mpi_4_over_{ucx,libfabric}

@@ -67,7 +67,7 @@ static struct library libraries[MAX_LIBRARIES];
 static struct hooked_monitor hooked[MAX_LIBRARIES * MAX_MONITORS];
 
 /* This thread's last registration. */
-static __thread const void *last_mr __initial_exec;
+static __thread void *last_mr __initial_exec;
 static __thread struct usrc_range last_range __initial_exec;
 
 static const struct monitor_calls *their_calls(const struct monitor *monitor)
@@ -251,7 +251,7 @@ void usrc_libfabric_registering(const void *caller)
 		usrc_cache_found(USRC_LIBFABRIC, version);
 }
 
-void usrc_libfabric_registered(const void *mr, struct usrc_range range)
+void usrc_libfabric_registered(void *mr, struct usrc_range range)
 {
 	last_mr = mr;
 	last_range = range;

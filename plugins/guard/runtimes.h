@@ -29,7 +29,7 @@ void usrc_verbs_adopt(const struct dl_phdr_info *object, enum usrc_runtime runti
 void usrc_libfabric_registering(const void *caller);
 
 /* After it. @mr is NULL unless pages have been pinned. */
-void usrc_libfabric_registered(const void *mr, struct usrc_range range);
+void usrc_libfabric_registered(void *mr, struct usrc_range range);
 
 /* Makes the guard ready for a runtime, or else reports that runtime and returns false. */
 static inline bool usrc_guard_prepare(enum usrc_runtime runtime)

@@ -57,7 +57,7 @@ int main(int argc, char **argv)
 		void *library = dlopen(argv[1], RTLD_LAZY | RTLD_LOCAL);
 		__typeof__(entry_point) *call = library ? dlsym(library, "entry_point") : NULL;
 
-		must(call && (*call)() && !dlclose(library));
+		must(call && call[0]() && !dlclose(library));
 	}
 	__atomic_store_n(&done, true, __ATOMIC_RELAXED);
 	must(!pthread_join(thread, NULL));

@@ -11,6 +11,14 @@
 static char *array, *inbox;
 static uint64_t seed;
 
+/* The runtime's pools, which differ from run to run by which rank connects first. */
+static long pinned_at_start;
+
+static long pinned(void)
+{
+	return read_field("/proc/self/status", "VmPin:");
+}
+
 /* The same in every run, and in every rank. */
 static size_t random_below(size_t limit)
 {
@@ -37,6 +45,7 @@ static void lengths(void)
 static void slices(void)
 {
 	send_checked(array + random_below(ARRAY_BYTES - MESSAGE_BYTES), MESSAGE_BYTES);
+	pinned_at_start = pinned();
 }
 
 static void allocated(void)
@@ -56,7 +65,7 @@ static void run(const char *name, void (*send)(void), int messages)
 	for (int i = 0; i < messages; i++)
 		send();
 	printf("%s: %ld registrations, %ld kB pinned\n", name, registrations() - before,
-	       read_field("/proc/self/status", "VmPin:"));
+	       pinned() - pinned_at_start);
 }
 
 static void make_buffers(void)
