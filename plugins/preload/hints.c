@@ -38,8 +38,6 @@
 /* Allocators use MADV_FREE all the time, and less than this is not worth waking a thread for. */
 #define MIN_FREED_BYTES (1UL << 20)
 
-#define __same_as(name) __attribute__((__alias__(#name)))
-
 #ifdef __x86_64__
 #define FIRST_LIBC_VERSION "GLIBC_2.2.5"
 #else
@@ -155,19 +153,28 @@ __interposed long syscall(long number, ...)
 	return ret;
 }
 
-void *unseen_mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
+static void *mmap_through(__typeof__(mmap) *next, void *addr, size_t len, int prot, int flags, int fd,
+			  off_t offset)
 {
 	void *ret;
 
 	before_mmap(flags, fd);
-	ret = usrc_next(mmap)(addr, len, prot, flags, fd, offset);
+	ret = next(addr, len, prot, flags, fd, offset);
 	if (should_mmap_again((long)ret, flags))
-		ret = usrc_next(mmap)(addr, len, prot, flags, fd, offset);
+		ret = next(addr, len, prot, flags, fd, offset);
 	return ret;
 }
 
+void *unseen_mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
+{
+	return mmap_through(usrc_next(mmap), addr, len, prot, flags, fd, offset);
+}
+
+/* A name that ends in 64 is no alias, since the next library may stand in front of that one alone. */
 __interposed void *mmap64(void *addr, size_t len, int prot, int flags, int fd, off64_t offset)
-	__same_as(unseen_mmap);
+{
+	return mmap_through(usrc_next(mmap64), addr, len, prot, flags, fd, offset);
+}
 
 __interposed int shmget(key_t key, size_t size, int flags)
 {
@@ -182,7 +189,11 @@ __interposed int fallocate(int fd, int mode, off_t offset, off_t len)
 	return usrc_next(fallocate)(fd, mode, offset, len);
 }
 
-__interposed int fallocate64(int fd, int mode, off64_t offset, off64_t len) __same_as(fallocate);
+__interposed int fallocate64(int fd, int mode, off64_t offset, off64_t len)
+{
+	before_allocating_in(fd);
+	return usrc_next(fallocate64)(fd, mode, offset, len);
+}
 
 __interposed int posix_fallocate(int fd, off_t offset, off_t len)
 {
@@ -190,7 +201,11 @@ __interposed int posix_fallocate(int fd, off_t offset, off_t len)
 	return usrc_next(posix_fallocate)(fd, offset, len);
 }
 
-__interposed int posix_fallocate64(int fd, off64_t offset, off64_t len) __same_as(posix_fallocate);
+__interposed int posix_fallocate64(int fd, off64_t offset, off64_t len)
+{
+	before_allocating_in(fd);
+	return usrc_next(posix_fallocate64)(fd, offset, len);
+}
 
 int unseen_madvise(void *addr, size_t len, int advice)
 {
@@ -210,7 +225,17 @@ __interposed int fcntl(int fd, int command, ...)
 	return usrc_next(fcntl)(fd, command, arg);
 }
 
-__interposed int fcntl64(int fd, int command, ...) __same_as(fcntl);
+__interposed int fcntl64(int fd, int command, ...)
+{
+	va_list args;
+	long arg;
+
+	va_start(args, command);
+	arg = va_arg(args, long);
+	va_end(args);
+	before_fcntl(command, arg);
+	return usrc_next(fcntl64)(fd, command, arg);
+}
 
 /* A call that fails may have changed part of the range, so these two note it all the same. */
 __interposed int mprotect(void *addr, size_t len, int prot)

@@ -75,6 +75,7 @@ static int early_mprotect(void *addr, size_t len, int prot)
 struct usrc_libc_calls usrc_libc = {
 	.syscall = early_syscall,
 	.mmap = early_mmap,
+	.mmap64 = early_mmap,
 	.madvise = early_madvise,
 	.mprotect = early_mprotect,
 };
@@ -86,13 +87,17 @@ __attribute__((__constructor__)) void usrc_libc_find(void)
 {
 	FIND(syscall);
 	FIND(mmap);
+	FIND(mmap64);
 	FIND(madvise);
 	FIND(mprotect);
 	FIND(pkey_mprotect);
 	FIND(ioctl);
 	FIND(fcntl);
+	FIND(fcntl64);
 	FIND(fallocate);
+	FIND(fallocate64);
 	FIND(posix_fallocate);
+	FIND(posix_fallocate64);
 	FIND(shmget);
 	FIND(unshare);
 	FIND(setns);

@@ -9,17 +9,21 @@
 #include "core/util.h"
 
 struct usrc_libc_calls {
-	/* An allocator may call these four while it starts, so they never lead to dlsym(). */
+	/* An allocator may call these while it starts, so they never lead to dlsym(). */
 	long (*syscall)(long number, ...);
 	void *(*mmap)(void *addr, size_t len, int prot, int flags, int fd, off_t offset);
+	void *(*mmap64)(void *addr, size_t len, int prot, int flags, int fd, off_t offset);
 	int (*madvise)(void *addr, size_t len, int advice);
 	int (*mprotect)(void *addr, size_t len, int prot);
 
 	int (*pkey_mprotect)(void *addr, size_t len, int prot, int key);
 	int (*ioctl)(int fd, unsigned long request, ...);
 	int (*fcntl)(int fd, int command, ...);
+	int (*fcntl64)(int fd, int command, ...);
 	int (*fallocate)(int fd, int mode, off_t offset, off_t len);
+	int (*fallocate64)(int fd, int mode, off_t offset, off_t len);
 	int (*posix_fallocate)(int fd, off_t offset, off_t len);
+	int (*posix_fallocate64)(int fd, off_t offset, off_t len);
 	int (*shmget)(key_t key, size_t size, int flags);
 	int (*unshare)(int flags);
 	int (*setns)(int fd, int type);

@@ -7,6 +7,7 @@ preload_in_guest() {
 	guest --user --timeout 900 sh -c '
 		export LD_PRELOAD=/run/usrcache/lib/libusrcache-preload.so USRCACHE_RUN_REMOTE=exact
 		"$0/loading_test"
+		LD_PRELOAD=$LD_PRELOAD:$0/large_file.so "$0/loading_test" -t large_file_calls_reach_the_next_library
 		"$0/verbs_test"
 		for mode in pages none; do
 			USRCACHE_RUN_REMOTE=$mode "$0/verbs_test" -t remote_key_reaches_what_the_mode_says \

@@ -14,7 +14,8 @@ $(O)/preload/loading_test: LOCAL_LIBS = -ldl
 $(O)/preload/plugin.so: $(call objects,selftests/preload/plugin.c examples/loopback.c)
 $(O)/preload/rereg.so: $(call objects,selftests/preload/rereg.c)
 $(O)/preload/qedr.so: $(call objects,selftests/preload/qedr.c)
-$(O)/preload/plugin.so $(O)/preload/rereg.so $(O)/preload/qedr.so:
+$(O)/preload/large_file.so: $(call objects,selftests/preload/large_file.c)
+$(addprefix $(O)/preload/,plugin.so rereg.so qedr.so large_file.so):
 	@mkdir -p $(@D)
 	$(LINK) -shared -o $@ $^ $(call libs_of,libibverbs) -ldl
 
@@ -33,6 +34,6 @@ $(GPU_STANDIN): $(call objects,selftests/preload/gpu_standin.c lib/tests/fake_gp
 .PHONY: preload-tests
 everything preload-tests: $(PRELOAD) $(GPU_STANDIN) \
 	$(addprefix $(O)/preload/,verbs_test give_way_test releaser_test loading_test gpu_test \
-		plugin.so rereg.so qedr.so)
+		plugin.so rereg.so qedr.so large_file.so)
 
 include selftests/differential/build.mk

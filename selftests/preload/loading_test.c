@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The ways in which a program can reach libibverbs. This one is not linked to it. */
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <infiniband/verbs.h>
 
 #include "counts.h"
 #include "helpers/harness.h"
 #include "helpers/util.h"
+#include "large_file.h"
 
 #define LOOK_UP(name) ((__typeof__(&(name)))dlvsym(library, #name, "IBVERBS_1.1"))
 
@@ -36,6 +38,16 @@ TEST(runtimes_find_libcs_own_memory_calls)
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		EXPECT_EQ(dlsym(libc, names[i]), dlsym(RTLD_DEFAULT, names[i]));
+}
+
+TEST(large_file_calls_reach_the_next_library)
+{
+	bool is_served = dlopen("$ORIGIN/large_file.so", RTLD_LAZY | RTLD_NOLOAD);
+
+	EXPECT_EQ(is_served, !mmap64(NULL, PAGE, PROT_READ, MAP_SHARED, SERVED_FD, 0));
+	EXPECT_EQ(is_served, !fallocate64(SERVED_FD, 0, 0, 1));
+	EXPECT_EQ(is_served, !posix_fallocate64(SERVED_FD, 0, 1));
+	EXPECT_EQ(is_served, !fcntl64(SERVED_FD, F_GETFD));
 }
 
 static bool early_calls_worked;
