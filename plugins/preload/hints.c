@@ -60,13 +60,24 @@ __asm__(".symver unseen_mmap, mmap@" FIRST_LIBC_VERSION);
 __asm__(".symver unseen_madvise, madvise@" FIRST_LIBC_VERSION);
 #endif
 
+/*
+ * On a network's file system fstatfs() goes to the servers, and may wait for one that is down.
+ * Only files of tmpfs and hugetlbfs have seals, and the kernel says so by itself.
+ */
+static bool is_in_hugetlbfs(int fd)
+{
+	struct statfs fs;
+
+	return usrc_next(syscall)(SYS_fcntl, (long)fd, (long)F_GET_SEALS) >= 0 && !fstatfs(fd, &fs) &&
+	       (uint32_t)fs.f_type == HUGETLBFS_MAGIC;
+}
+
 /* Huge pages come from a small pool, so the very next call may need those that were just freed. */
 static void before_allocating_in(int fd)
 {
 	int saved_errno = errno;
-	struct statfs fs;
 
-	if (usrc_releaser_is_running() && !fstatfs(fd, &fs) && (uint32_t)fs.f_type == HUGETLBFS_MAGIC)
+	if (usrc_releaser_is_running() && is_in_hugetlbfs(fd))
 		usrc_release_dead();
 	errno = saved_errno;
 }

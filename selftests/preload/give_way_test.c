@@ -4,9 +4,12 @@
  * calls that they would make fail. It needs root, two memory nodes and a pool of huge pages.
  */
 #include <fcntl.h>
+#include <linux/filter.h>
 #include <linux/mempolicy.h>
 #include <linux/perf_event.h>
+#include <linux/seccomp.h>
 #include <sched.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/shm.h>
 
@@ -105,6 +108,22 @@ TEST(huge_pages_are_there_for_the_next_mmap_of_a_file)
 	size_t len = free_the_last_huge_pages();
 
 	EXPECT_NE(MAP_FAILED, mmap64(NULL, len, READ_WRITE, MAP_SHARED, file, 0));
+}
+
+/* On a network's file system fstatfs() goes to the servers, and waits for any that is down. */
+TEST(mmap_of_a_plain_file_asks_its_file_system_nothing)
+{
+	struct sock_filter filter[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_fstatfs, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	int file = open("/proc/self/exe", O_RDONLY);
+
+	leave_idle(map_anon(NULL, PAGE), PAGE, LOCAL);
+	must(!prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog) { ARRAY_SIZE(filter), filter }));
+	EXPECT_NE(MAP_FAILED, mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, file, 0));
 }
 
 TEST(huge_pages_are_there_for_the_next_fallocate)
