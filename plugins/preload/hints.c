@@ -18,6 +18,7 @@
 #include <sched.h>
 #include <stdarg.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
@@ -122,6 +123,13 @@ static void before_fcntl(int command, unsigned int arg)
 		usrc_release_idle();
 }
 
+/* These bits say which capabilities the calling thread keeps when its user changes. */
+static void before_prctl(int option)
+{
+	if (option == PR_SET_SECUREBITS)
+		usrc_releaser_stop();
+}
+
 static void before_syscall(long number, const long *args)
 {
 	switch (number) {
@@ -143,6 +151,20 @@ static void before_syscall(long number, const long *args)
 	case SYS_migrate_pages:
 		usrc_release_idle();
 		break;
+	case SYS_prctl:
+		before_prctl((int)args[0]);
+		break;
+	/*
+	 * These change the calling thread alone. libc's setuid() and its like then make every thread
+	 * try, and abort if they do not all get the same answer.
+	 */
+	case SYS_setuid:
+	case SYS_setreuid:
+	case SYS_setresuid:
+	case SYS_setgid:
+	case SYS_setregid:
+	case SYS_setresgid:
+	case SYS_setgroups:
 	case SYS_unshare:
 	case SYS_setns:
 	case SYS_capset:
@@ -288,6 +310,15 @@ int capset(void *header, const void *data)
 {
 	usrc_releaser_stop();
 	return usrc_next(capset)(header, data);
+}
+
+__interposed int prctl(int option, ...)
+{
+	long args[USRC_PRCTL_ARGS];
+
+	usrc_syscall_args(args, option);
+	before_prctl(option);
+	return usrc_next(prctl)(option, args[0], args[1], args[2], args[3]);
 }
 
 /* The releaser counts against RLIMIT_NPROC and a cgroup's pids.max, so it gives up its place. */

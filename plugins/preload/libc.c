@@ -72,12 +72,21 @@ static int early_mprotect(void *addr, size_t len, int prot)
 	return (int)early_syscall(SYS_mprotect, addr, len, (long)prot);
 }
 
+static int early_prctl(int option, ...)
+{
+	long args[USRC_PRCTL_ARGS];
+
+	usrc_syscall_args(args, option);
+	return (int)early_syscall(SYS_prctl, (long)option, args[0], args[1], args[2], args[3]);
+}
+
 struct usrc_libc_calls usrc_libc = {
 	.syscall = early_syscall,
 	.mmap = early_mmap,
 	.mmap64 = early_mmap,
 	.madvise = early_madvise,
 	.mprotect = early_mprotect,
+	.prctl = early_prctl,
 };
 
 #define FIND(name) WRITE_ONCE(usrc_libc.name, (__typeof__(usrc_libc.name))dlsym(RTLD_NEXT, #name))
@@ -90,6 +99,7 @@ __attribute__((__constructor__)) void usrc_libc_find(void)
 	FIND(mmap64);
 	FIND(madvise);
 	FIND(mprotect);
+	FIND(prctl);
 	FIND(pkey_mprotect);
 	FIND(ioctl);
 	FIND(fcntl);

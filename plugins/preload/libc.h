@@ -15,6 +15,7 @@ struct usrc_libc_calls {
 	void *(*mmap64)(void *addr, size_t len, int prot, int flags, int fd, off_t offset);
 	int (*madvise)(void *addr, size_t len, int advice);
 	int (*mprotect)(void *addr, size_t len, int prot);
+	int (*prctl)(int option, ...);
 
 	int (*pkey_mprotect)(void *addr, size_t len, int prot, int key);
 	int (*ioctl)(int fd, unsigned long request, ...);
@@ -46,13 +47,14 @@ void usrc_libc_find(void);
 })
 
 #define USRC_SYSCALL_ARGS 6
+#define USRC_PRCTL_ARGS 4
 
-/* Copies the arguments of syscall(). As in libc, those that the caller left out are garbage. */
+/* Fills an array with the arguments after @number. As in libc, those that the caller left out are garbage. */
 #define usrc_syscall_args(args, number) do {		\
 	va_list list_;					\
 							\
 	va_start(list_, number);			\
-	for (int i_ = 0; i_ < USRC_SYSCALL_ARGS; i_++)	\
+	for (size_t i_ = 0; i_ < ARRAY_SIZE(args); i_++)\
 		(args)[i_] = va_arg(list_, long);	\
 	va_end(list_);					\
 } while (0)

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The preload library's thread must not break a program. It needs root. */
 #include <fcntl.h>
+#include <linux/securebits.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "counts.h"
@@ -75,6 +77,23 @@ TEST(thread_survives_a_stop_and_a_change_of_user)
 	must(!posix_spawnp(&child, "sh", NULL, NULL, argv, environ) && !wait_for(child));
 	EXPECT_EQ(0, setuid(1000));
 	EXPECT_EQ(PAGE, pinned());
+	EXPECT_TRUE(releaser_works());
+}
+
+/* glibc makes every thread change its user, and aborts if they do not all get the same answer. */
+TEST(thread_keeps_no_user_that_the_program_gives_up)
+{
+	start_releaser();
+	must(!syscall(SYS_setresuid, 1000, 1000, 1000));
+	EXPECT_EQ(-1, setuid(0));
+	EXPECT_TRUE(releaser_works());
+}
+
+TEST(thread_loses_no_capability_that_the_program_keeps)
+{
+	start_releaser();
+	must(!prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) && !setuid(1000));
+	EXPECT_EQ(0, setgid(1000));
 	EXPECT_TRUE(releaser_works());
 }
 
