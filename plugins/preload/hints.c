@@ -170,6 +170,9 @@ static void before_syscall(long number, const long *args)
 	case SYS_capset:
 		usrc_releaser_stop();
 		break;
+	case SYS_exit:
+		usrc_releaser_before_thread_exit();
+		break;
 	}
 }
 

@@ -399,3 +399,9 @@ bool usrc_releaser_stop(void)
 	errno = saved_errno;
 	return was_there;
 }
+
+void usrc_releaser_before_thread_exit(void)
+{
+	if (may_ask() && pthread_getspecific(keeper_key) && !pthread_setspecific(keeper_key, NULL))
+		keeper_ends(NULL);
+}

@@ -40,4 +40,7 @@ void usrc_release_range(uintptr_t addr, size_t len, bool wait);
 /* Ends the releaser, and waits until the kernel has forgotten it. False if there was none. */
 bool usrc_releaser_stop(void);
 
+/* The calling thread is about to end, and will run no destructors. */
+void usrc_releaser_before_thread_exit(void);
+
 #endif

@@ -146,6 +146,11 @@ TEST(process_ends_with_the_programs_last_thread)
 	EXPECT_EQ(0, status);
 }
 
+TEST(process_ends_when_its_one_thread_makes_the_system_call)
+{
+	EXPECT_EQ(0, in_child(start_releaser(); syscall(SYS_exit, 0); abort()));
+}
+
 static void *use_page(void *page)
 {
 	use(page, PAGE, LOCAL);
