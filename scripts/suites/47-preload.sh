@@ -31,7 +31,8 @@ preload_as_root() {
 	guest --numa --timeout 900 sh -c '
 		export LD_PRELOAD=/run/usrcache/lib/libusrcache-preload.so
 		"$0/give_way_test"
-		"$0/releaser_test"' /run/usrcache/preload
+		"$0/releaser_test"
+		LD_PRELOAD=$LD_PRELOAD:$0/qedr.so "$0/releaser_test" -t first_registration_is_no_cancellation_point' /run/usrcache/preload
 }
 
 need_guest

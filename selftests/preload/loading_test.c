@@ -50,17 +50,21 @@ TEST(large_file_calls_reach_the_next_library)
 	EXPECT_EQ(is_served, !fcntl64(SERVED_FD, F_GETFD));
 }
 
-static bool early_calls_worked;
+static bool early_calls_worked, early_calls_used_dlsym;
 
 /* As an allocator does, this runs before any library's constructor. */
 static void call_early(void)
 {
-	char *page = map_anon(NULL, PAGE);
+	char *page;
 
+	/* The next dlsym() that succeeds clears this one's error. */
+	must(!dlsym(RTLD_DEFAULT, "no such name"));
+	page = map_anon(NULL, PAGE);
 	*page = 1;
 	early_calls_worked = !madvise(page, PAGE, MADV_DONTNEED) && !*page &&
 			     !mprotect(page, PAGE, PROT_READ) && syscall(SYS_getpid) == getpid() &&
 			     mprotect(page + 1, PAGE, PROT_READ) == -1 && errno == EINVAL;
+	early_calls_used_dlsym = !dlerror();
 }
 
 static void (*const early)(void) __attribute__((section(".preinit_array"), used)) = call_early;
@@ -68,6 +72,7 @@ static void (*const early)(void) __attribute__((section(".preinit_array"), used)
 TEST(libc_works_before_our_constructor)
 {
 	EXPECT_TRUE(early_calls_worked);
+	EXPECT_FALSE(early_calls_used_dlsym);
 }
 
 TEST(loaded_late_and_locally_and_again)

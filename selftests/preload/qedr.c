@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <infiniband/verbs.h>
+#include <pthread.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
@@ -15,6 +16,8 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
 {
 	int err = NEXT(ibv_query_device)(context, attr);
 
+	/* A provider may read a file here. */
+	pthread_testcancel();
 	attr->vendor_id = PCI_VENDOR_QLOGIC;
 	return err;
 }
