@@ -32,7 +32,8 @@ preload_as_root() {
 		export LD_PRELOAD=/run/usrcache/lib/libusrcache-preload.so
 		"$0/give_way_test"
 		"$0/releaser_test"
-		LD_PRELOAD=$LD_PRELOAD:$0/qedr.so "$0/releaser_test" -t first_registration_is_no_cancellation_point' /run/usrcache/preload
+		LD_PRELOAD=$LD_PRELOAD:$0/qedr.so "$0/releaser_test" -t first_registration_is_no_cancellation_point
+		"$0/sanitized"' /run/usrcache/preload
 }
 
 need_guest

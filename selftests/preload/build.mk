@@ -36,4 +36,12 @@ everything preload-tests: $(PRELOAD) $(GPU_STANDIN) \
 	$(addprefix $(O)/preload/,verbs_test give_way_test releaser_test loading_test gpu_test \
 		plugin.so rereg.so qedr.so large_file.so)
 
+# Not part of everything, since a cross compiler may lack the sanitizer.
+$(O)/preload/sanitized: $(call objects,selftests/preload/sanitized.c selftests/preload/job.c \
+		examples/loopback.c selftests/helpers/util.c)
+	@mkdir -p $(@D)
+	$(LINK) -fsanitize=thread -o $@ $^ $(call libs_of,libibverbs)
+
+preload-tests: $(O)/preload/sanitized
+
 include selftests/differential/build.mk
