@@ -31,7 +31,8 @@ trace() {
 faults() {
 	awk -F ': ' -v way="$1" '
 		NR == FNR { bare[$1] = $2; next }
-		$1 == "hits" { if (!$2 && way !~ /bare|launcher/) print "no hits"; next }
+		END { if (!finished) print "the program did not reach its end" }
+		$1 == "hits" { finished = 1; if (!$2 && way !~ /bare|launcher/) print "no hits"; next }
 		$2 != "ok" && (bare[$1] == "ok" || /WRONG|ended with/) && ++count[substr($1, index($1, " ")), $2] <= 2
 	' bare "$1"
 }
