@@ -18,6 +18,7 @@
 #include <sched.h>
 #include <stdarg.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
@@ -37,8 +38,6 @@
 
 /* Allocators use MADV_FREE all the time, and less than this is not worth waking a thread for. */
 #define MIN_FREED_BYTES (1UL << 20)
-
-#define __same_as(name) __attribute__((__alias__(#name)))
 
 #ifdef __x86_64__
 #define FIRST_LIBC_VERSION "GLIBC_2.2.5"
@@ -62,13 +61,24 @@ __asm__(".symver unseen_mmap, mmap@" FIRST_LIBC_VERSION);
 __asm__(".symver unseen_madvise, madvise@" FIRST_LIBC_VERSION);
 #endif
 
+/*
+ * On a network's file system fstatfs() goes to the servers, and may wait for one that is down.
+ * Only files of tmpfs and hugetlbfs have seals, and the kernel says so by itself.
+ */
+static bool is_in_hugetlbfs(int fd)
+{
+	struct statfs fs;
+
+	return usrc_next(syscall)(SYS_fcntl, (long)fd, (long)F_GET_SEALS) >= 0 && !fstatfs(fd, &fs) &&
+	       (uint32_t)fs.f_type == HUGETLBFS_MAGIC;
+}
+
 /* Huge pages come from a small pool, so the very next call may need those that were just freed. */
 static void before_allocating_in(int fd)
 {
 	int saved_errno = errno;
-	struct statfs fs;
 
-	if (usrc_releaser_is_running() && !fstatfs(fd, &fs) && (uint32_t)fs.f_type == HUGETLBFS_MAGIC)
+	if (usrc_releaser_is_running() && is_in_hugetlbfs(fd))
 		usrc_release_dead();
 	errno = saved_errno;
 }
@@ -113,6 +123,13 @@ static void before_fcntl(int command, unsigned int arg)
 		usrc_release_idle();
 }
 
+/* These bits say which capabilities the calling thread keeps when its user changes. */
+static void before_prctl(int option)
+{
+	if (option == PR_SET_SECUREBITS)
+		usrc_releaser_stop();
+}
+
 static void before_syscall(long number, const long *args)
 {
 	switch (number) {
@@ -134,10 +151,27 @@ static void before_syscall(long number, const long *args)
 	case SYS_migrate_pages:
 		usrc_release_idle();
 		break;
+	case SYS_prctl:
+		before_prctl((int)args[0]);
+		break;
+	/*
+	 * These change the calling thread alone. libc's setuid() and its like then make every thread
+	 * try, and abort if they do not all get the same answer.
+	 */
+	case SYS_setuid:
+	case SYS_setreuid:
+	case SYS_setresuid:
+	case SYS_setgid:
+	case SYS_setregid:
+	case SYS_setresgid:
+	case SYS_setgroups:
 	case SYS_unshare:
 	case SYS_setns:
 	case SYS_capset:
 		usrc_releaser_stop();
+		break;
+	case SYS_exit:
+		usrc_releaser_before_thread_exit();
 		break;
 	}
 }
@@ -155,19 +189,28 @@ __interposed long syscall(long number, ...)
 	return ret;
 }
 
-void *unseen_mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
+static void *mmap_through(__typeof__(mmap) *next, void *addr, size_t len, int prot, int flags, int fd,
+			  off_t offset)
 {
 	void *ret;
 
 	before_mmap(flags, fd);
-	ret = usrc_next(mmap)(addr, len, prot, flags, fd, offset);
+	ret = next(addr, len, prot, flags, fd, offset);
 	if (should_mmap_again((long)ret, flags))
-		ret = usrc_next(mmap)(addr, len, prot, flags, fd, offset);
+		ret = next(addr, len, prot, flags, fd, offset);
 	return ret;
 }
 
+void *unseen_mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
+{
+	return mmap_through(usrc_next(mmap), addr, len, prot, flags, fd, offset);
+}
+
+/* A name that ends in 64 is no alias, since the next library may stand in front of that one alone. */
 __interposed void *mmap64(void *addr, size_t len, int prot, int flags, int fd, off64_t offset)
-	__same_as(unseen_mmap);
+{
+	return mmap_through(usrc_next(mmap64), addr, len, prot, flags, fd, offset);
+}
 
 __interposed int shmget(key_t key, size_t size, int flags)
 {
@@ -182,7 +225,11 @@ __interposed int fallocate(int fd, int mode, off_t offset, off_t len)
 	return usrc_next(fallocate)(fd, mode, offset, len);
 }
 
-__interposed int fallocate64(int fd, int mode, off64_t offset, off64_t len) __same_as(fallocate);
+__interposed int fallocate64(int fd, int mode, off64_t offset, off64_t len)
+{
+	before_allocating_in(fd);
+	return usrc_next(fallocate64)(fd, mode, offset, len);
+}
 
 __interposed int posix_fallocate(int fd, off_t offset, off_t len)
 {
@@ -190,7 +237,11 @@ __interposed int posix_fallocate(int fd, off_t offset, off_t len)
 	return usrc_next(posix_fallocate)(fd, offset, len);
 }
 
-__interposed int posix_fallocate64(int fd, off64_t offset, off64_t len) __same_as(posix_fallocate);
+__interposed int posix_fallocate64(int fd, off64_t offset, off64_t len)
+{
+	before_allocating_in(fd);
+	return usrc_next(posix_fallocate64)(fd, offset, len);
+}
 
 int unseen_madvise(void *addr, size_t len, int advice)
 {
@@ -210,7 +261,17 @@ __interposed int fcntl(int fd, int command, ...)
 	return usrc_next(fcntl)(fd, command, arg);
 }
 
-__interposed int fcntl64(int fd, int command, ...) __same_as(fcntl);
+__interposed int fcntl64(int fd, int command, ...)
+{
+	va_list args;
+	long arg;
+
+	va_start(args, command);
+	arg = va_arg(args, long);
+	va_end(args);
+	before_fcntl(command, arg);
+	return usrc_next(fcntl64)(fd, command, arg);
+}
 
 /* A call that fails may have changed part of the range, so these two note it all the same. */
 __interposed int mprotect(void *addr, size_t len, int prot)
@@ -252,6 +313,15 @@ int capset(void *header, const void *data)
 {
 	usrc_releaser_stop();
 	return usrc_next(capset)(header, data);
+}
+
+__interposed int prctl(int option, ...)
+{
+	long args[USRC_PRCTL_ARGS];
+
+	usrc_syscall_args(args, option);
+	before_prctl(option);
+	return usrc_next(prctl)(option, args[0], args[1], args[2], args[3]);
 }
 
 /* The releaser counts against RLIMIT_NPROC and a cgroup's pids.max, so it gives up its place. */

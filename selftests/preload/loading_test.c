@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The ways in which a program can reach libibverbs. This one is not linked to it. */
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <infiniband/verbs.h>
 
 #include "counts.h"
 #include "helpers/harness.h"
 #include "helpers/util.h"
+#include "large_file.h"
 
 #define LOOK_UP(name) ((__typeof__(&(name)))dlvsym(library, #name, "IBVERBS_1.1"))
 
@@ -38,17 +40,31 @@ TEST(runtimes_find_libcs_own_memory_calls)
 		EXPECT_EQ(dlsym(libc, names[i]), dlsym(RTLD_DEFAULT, names[i]));
 }
 
-static bool early_calls_worked;
+TEST(large_file_calls_reach_the_next_library)
+{
+	bool is_served = dlopen("$ORIGIN/large_file.so", RTLD_LAZY | RTLD_NOLOAD);
+
+	EXPECT_EQ(is_served, !mmap64(NULL, PAGE, PROT_READ, MAP_SHARED, SERVED_FD, 0));
+	EXPECT_EQ(is_served, !fallocate64(SERVED_FD, 0, 0, 1));
+	EXPECT_EQ(is_served, !posix_fallocate64(SERVED_FD, 0, 1));
+	EXPECT_EQ(is_served, !fcntl64(SERVED_FD, F_GETFD));
+}
+
+static bool early_calls_worked, early_calls_used_dlsym;
 
 /* As an allocator does, this runs before any library's constructor. */
 static void call_early(void)
 {
-	char *page = map_anon(NULL, PAGE);
+	char *page;
 
+	/* The next dlsym() that succeeds clears this one's error. */
+	must(!dlsym(RTLD_DEFAULT, "no such name"));
+	page = map_anon(NULL, PAGE);
 	*page = 1;
 	early_calls_worked = !madvise(page, PAGE, MADV_DONTNEED) && !*page &&
 			     !mprotect(page, PAGE, PROT_READ) && syscall(SYS_getpid) == getpid() &&
 			     mprotect(page + 1, PAGE, PROT_READ) == -1 && errno == EINVAL;
+	early_calls_used_dlsym = !dlerror();
 }
 
 static void (*const early)(void) __attribute__((section(".preinit_array"), used)) = call_early;
@@ -56,6 +72,7 @@ static void (*const early)(void) __attribute__((section(".preinit_array"), used)
 TEST(libc_works_before_our_constructor)
 {
 	EXPECT_TRUE(early_calls_worked);
+	EXPECT_FALSE(early_calls_used_dlsym);
 }
 
 TEST(loaded_late_and_locally_and_again)
