@@ -68,6 +68,21 @@ static void after_fork(void)
 }
 
 /*
+ * A plugin that links the library statically may be unloaded as soon as its last cache is gone,
+ * and that is just what another thread's fork may be waiting for in our handler. At exit this
+ * thread may itself be the one that forks, so the wait is bounded.
+ */
+static __attribute__((__destructor__)) void wait_for_forks(void)
+{
+	struct usrc_process *process = load_acquire(&usrc_process);
+
+	if (!process || usrc_depth)
+		return;
+	for (unsigned int patience = PATIENCE; patience && load_acquire(&process->forks); patience--)
+		usrc_pause();
+}
+
+/*
  * This is not a constructor, because handlers run in the reverse order of their installation.
  * Ours must run before an allocator's takes its locks, since dereg callbacks call free().
  *
