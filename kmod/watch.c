@@ -109,6 +109,11 @@ static void note_protection(struct usrcache_watch *watch)
 	lockdep_assert_held(&watch->ctx->space->lock);
 
 	WRITE_ONCE(watch->reprotected, true);
+	/*
+	 * Pairs with the owner's acquire of the count. It trusts a grant that it makes after
+	 * seeing the new value, so that grant must see the mark.
+	 */
+	smp_wmb();
 	WRITE_ONCE(page->protections, page->protections + 1);
 }
 
