@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <semaphore.h>
 #include <spawn.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <usrcache/local.h>
 
@@ -14,10 +15,11 @@ static int live_at_fork(const struct fake *fake)
 	pid_t pid = fork();
 	int status = -1;
 
+	/* In _exit(), TSan would abort over the parent's threads that have yet to be joined. */
 	if (!pid)
-		_exit((int)(fake->regs - fake->deregs));
+		syscall(SYS_exit_group, fake->regs - fake->deregs);
 	waitpid(pid, &status, 0);
-	return WEXITSTATUS(status);
+	return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
 }
 
 TEST_F(cache, idle_entries_go_and_held_ones_stay)
