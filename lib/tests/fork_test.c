@@ -132,8 +132,8 @@ static void *destroy(void *cache)
 TEST_F(cache, waits_for_another_threads_deregistration)
 {
 	void *(*const ways[])(void *cache) = { flush, destroy };
+	static sem_t begun;
 	pthread_t thread;
-	sem_t begun;
 
 	sem_init(&begun, 0, 0);
 	self->fake.arg = &begun;
