@@ -200,9 +200,10 @@ static void exit_now(int signal)
 	exit(0); /* NOLINT(bugprone-signal-handler,cert-sig30-c) */
 }
 
+/* The default max_bytes is found with malloc(), and LSan hangs in an exit() that interrupts that. */
 static const struct usrcache_attr tiny = {
 	.size = sizeof(tiny), .name = "tiny", .reg = reg_nothing, .dereg = dereg_nothing,
-	.monitor = USRCACHE_MONITOR_MANUAL, .max_entries = 4,
+	.monitor = USRCACHE_MONITOR_MANUAL, .max_entries = 4, .max_bytes = SIZE_MAX,
 };
 
 /* Spends its time under the cache's lock, or with @churn under the process's too. */
