@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "core/pages.h"
+#include "core/thread.h"
 #include "watch/budget.h"
 #include "watch/fork.h"
 #include "watches.h"
@@ -29,12 +30,12 @@ bool usrc_watches_init(void)
 
 void usrc_guard_lock(void)
 {
-	pthread_mutex_lock(&watches->lock);
+	usrc_lock(&watches->lock);
 }
 
 void usrc_guard_unlock(void)
 {
-	pthread_mutex_unlock(&watches->lock);
+	usrc_unlock(&watches->lock);
 }
 
 void usrc_record_free(struct usrc_spares *spares, void *record)

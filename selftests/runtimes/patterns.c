@@ -45,7 +45,6 @@ static void lengths(void)
 static void slices(void)
 {
 	send_checked(array + random_below(ARRAY_BYTES - MESSAGE_BYTES), MESSAGE_BYTES);
-	pinned_at_start = pinned();
 }
 
 static void allocated(void)
@@ -74,6 +73,7 @@ static void make_buffers(void)
 	inbox = map_apart(ARRAY_BYTES);
 	/* A runtime makes some of its pools at the first large message. */
 	send_checked(map_apart(MESSAGE_BYTES), MESSAGE_BYTES);
+	pinned_at_start = pinned();
 }
 
 void send_patterns(void)
