@@ -157,13 +157,14 @@ static void forked(void)
 
 void test_buffers(void)
 {
+	/* First, since a fork ends the idle watches, and some must be left to count at the end. */
+	forked();
 	reused();
 	freed();
 	reallocated();
 	replaced();
 	constant();
 	on_the_stack();
-	forked();
 }
 
 /* Many at once, from neighbouring bytes, and received in the opposite order. */
