@@ -24,7 +24,9 @@ static bool finds_nothing(void)
 	return ucs_pgtable_init(&table, NULL, NULL) == UCS_OK && !ucs_pgtable_lookup(&table, 4096);
 }
 
-bool (*const entry_point)(void) = finds_nothing;
+const struct calls {
+	bool (*finds_nothing)(void);
+} calls = { finds_nothing };
 
 static void *make_caches(void *unused)
 {
@@ -55,9 +57,9 @@ int main(int argc, char **argv)
 	must(argc == 2 && !pthread_create(&thread, NULL, make_caches, NULL));
 	for (int i = 0; i < LOADS; i++) {
 		void *library = dlopen(argv[1], RTLD_LAZY | RTLD_LOCAL);
-		__typeof__(entry_point) *call = library ? dlsym(library, "entry_point") : NULL;
+		const struct calls *theirs = library ? dlsym(library, "calls") : NULL;
 
-		must(call && call[0]() && !dlclose(library));
+		must(theirs && theirs->finds_nothing() && !dlclose(library));
 	}
 	__atomic_store_n(&done, true, __ATOMIC_RELAXED);
 	must(!pthread_join(thread, NULL));
