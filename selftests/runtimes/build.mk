@@ -68,6 +68,7 @@ endif
 # $(eval $(call mpich_sender,NAME,PREFIX)): for MPICH, or one of its family.
 define mpich_sender
 $(O)/runtimes/$(1): $(call objects,$(SENDER)) selftests/runtimes/mpi.c
+	@mkdir -p $$(@D)
 	$$(COMPILE) -Iselftests -isystem $(2)/include -o $$@ $$^ -L$(2)/lib -Wl,-rpath,$(2)/lib \
 		-Wl,--allow-shlib-undefined -lmpi $(call libs_of,liburing)
 endef
