@@ -2,10 +2,11 @@
 # shellcheck shell=bash
 # A stock Open MPI 5 and its internal headers, unpacked in the cache and never installed.
 
-fetch_openmpi() {
-	say "fetching conda-forge's Open MPI 5 into $1"
-	quietly micromamba create -y -r "$1/mamba" -p "$1/prefix" --override-channels \
-		-c conda-forge 'openmpi=5.0'
+# fetch_conda_package DIR NAME=VERSION
+fetch_conda_package() {
+	command -v micromamba >/dev/null || die "put micromamba on PATH"
+	say "fetching conda-forge's $2 into $1"
+	quietly micromamba create -y -r "$1/mamba" -p "$1/prefix" --override-channels -c conda-forge "$2"
 	rm -rf "$1/mamba"
 }
 
@@ -37,7 +38,7 @@ openmpi_prefix() {
 	if [ -z "${OPENMPI_PREFIX:-}" ] && [ ! -e "$CACHE/openmpi-5.0/.complete" ]; then
 		command -v micromamba >/dev/null ||
 			die "set OPENMPI_PREFIX to an Open MPI 5.0, or put micromamba on PATH"
-		cached "$CACHE/openmpi-5.0" fetch_openmpi
+		cached "$CACHE/openmpi-5.0" fetch_conda_package openmpi=5.0
 	fi
 	[[ $("$prefix/bin/ompi_info" --version 2>&1) == 'Open MPI v5.0.'* ]] ||
 		die "$prefix holds no Open MPI 5.0"

@@ -35,13 +35,6 @@ rdma_programs() {
 	echo "$CACHE/rdma-programs"
 }
 
-fetch_conda_package() {
-	command -v micromamba >/dev/null || die "put micromamba on PATH"
-	say "fetching conda-forge's $2 into $1"
-	quietly micromamba create -y -r "$1/mamba" -p "$1/prefix" --override-channels -c conda-forge "$2"
-	rm -rf "$1/mamba"
-}
-
 # conda_package NAME VERSION: prints its prefix. MVAPICH's has the OSU benchmarks and a real libxpmem.
 conda_package() {
 	cached "$CACHE/$1-$2" fetch_conda_package "$1=$2"
