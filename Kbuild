@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-only
 
 obj-m := usrcache.o
-usrcache-y := $(addprefix kmod/,attachment.o charge.o compare.o context.o copy.o entries.o file.o \
-	gate.o gated.o grant.o lifetime.o lookup.o main.o mirror.o pages.o read.o reaper.o share.o \
-	sharing.o space.o stats.o watch.o window.o window_set.o)
+usrcache-y := $(addprefix kmod/,file.o main.o)
+usrcache-y += $(addprefix kmod/core/,charge.o context.o space.o stats.o)
+usrcache-y += $(addprefix kmod/watch/,compare.o lifetime.o pages.o read.o watch.o)
+usrcache-y += $(addprefix kmod/grant/,copy.o entries.o gate.o gated.o grant.o window.o window_set.o)
+usrcache-y += $(addprefix kmod/share/,attachment.o lookup.o mirror.o reaper.o share.o sharing.o)
 
 ccflags-y := -I$(src)/uapi -I$(src)/kmod -I$(obj)/kmod
 # Without this, RHEL 8 gives MMU notifiers the callbacks of its first release.

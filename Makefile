@@ -13,7 +13,7 @@ DATE := 2026-12-30
 O ?= build
 KDIR ?= /lib/modules/$(shell uname -r)/build
 KMOD_DIR ?= $(O)/kmod
-KMOD_SOURCES := $(filter-out kmod/probes.h,$(wildcard Kbuild uapi/*/*.h kmod/*.[ch] kmod/probes/*))
+KMOD_SOURCES := $(filter-out kmod/probes.h kmod/probes/%.h,$(wildcard Kbuild uapi/*/*.h kmod/*.[ch] kmod/*/*.[ch]))
 
 prefix ?= /usr/local
 bindir ?= $(prefix)/bin

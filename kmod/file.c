@@ -6,11 +6,11 @@
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 
-#include "compare.h"
 #include "compat.h"
 #include "file.h"
-#include "lifetime.h"
-#include "share.h"
+#include "share/share.h"
+#include "watch/compare.h"
+#include "watch/lifetime.h"
 
 static void context_free(struct usrcache_context *ctx)
 {

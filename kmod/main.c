@@ -25,18 +25,18 @@
 #include <linux/nospec.h>
 #include <linux/uaccess.h>
 
-#include "attachment.h"
-#include "charge.h"
-#include "copy.h"
+#include "core/charge.h"
 #include "file.h"
-#include "gated.h"
-#include "grant.h"
-#include "lifetime.h"
-#include "read.h"
-#include "reaper.h"
-#include "share.h"
-#include "sharing.h"
-#include "window.h"
+#include "grant/copy.h"
+#include "grant/gated.h"
+#include "grant/grant.h"
+#include "grant/window.h"
+#include "share/attachment.h"
+#include "share/reaper.h"
+#include "share/share.h"
+#include "share/sharing.h"
+#include "watch/lifetime.h"
+#include "watch/read.h"
 
 static struct miscdevice usrcache_device;
 

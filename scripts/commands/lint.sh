@@ -58,7 +58,7 @@ shell_style() {
 }
 
 kernel_doc() {
-	files '^(uapi|lib/include|plugins/xpmem)/.*\.h$|^kmod/[^/]*\.[ch]$' | xargs -r "$KSRC/scripts/kernel-doc" -none -Werror
+	files '^(uapi|lib/include|plugins/xpmem)/.*\.h$|^kmod/.*\.[ch]$' | xargs -r "$KSRC/scripts/kernel-doc" -none -Werror
 }
 
 module_types() {

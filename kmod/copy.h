@@ -1,9 +1,0 @@
-/* SPDX-License-Identifier: GPL-2.0-only */
-#ifndef USRCACHE_COPY_H
-#define USRCACHE_COPY_H
-
-#include "context.h"
-
-int usrcache_ioctl_copy(const struct usrcache_call *call);
-
-#endif

@@ -1,0 +1,198 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Reading an owner's page table entries, and making a peer's for the same pages.
+ *
+ * The peer's map raw page frames, so they hold no reference, and cannot be pinned or
+ * shared onward.
+ */
+#include <linux/hugetlb.h>
+#include <linux/mm.h>
+
+#include "compat.h"
+#include "grant/entries.h"
+
+#ifdef CONFIG_X86_64
+/* Finds an address's entry, with no lock, unless it has no page table or is in a huge page. */
+static pte_t *find_pte(struct mm_struct *mm, unsigned long addr)
+{
+	pgd_t *pgd = pgd_offset(mm, addr);
+	p4d_t *p4d;
+	pud_t pud;
+	pmd_t pmd;
+
+	if (pgd_none(*pgd))
+		return NULL;
+	p4d = p4d_offset(pgd, addr);
+	if (p4d_none(*p4d))
+		return NULL;
+	pud = READ_ONCE(*pud_offset(p4d, addr));
+	if (!pud_present(pud) || pud_bad(pud))
+		return NULL;
+	pmd = READ_ONCE(*pmd_offset(&pud, addr));
+	if (!pmd_present(pmd) || pmd_bad(pmd))
+		return NULL;
+	return pte_offset_kernel(&pmd, addr);
+}
+
+/* RCU keeps a page table that is freed without the mmap lock, as it does for pte_offset_map(). */
+static unsigned int get_entries(struct mm_struct *mm, unsigned long addr, unsigned int nr, bool write,
+				struct page **pages)
+{
+	const pteval_t needed = _PAGE_PRESENT | (write ? _PAGE_RW | _PAGE_DIRTY : 0);
+	pte_t *pte = NULL;
+	unsigned int i;
+
+	rcu_read_lock();
+	for (i = 0; i < nr; i++, addr += PAGE_SIZE) {
+		pte_t entry;
+
+		pte = pte && !IS_ALIGNED(addr, PMD_SIZE) ? pte + 1 : find_pte(mm, addr);
+		if (!pte)
+			break;
+		entry = ptep_get(pte);
+		if ((pte_flags(entry) & (needed | _PAGE_SPECIAL)) != needed)
+			break;
+		pages[i] = pte_page(entry);
+	}
+	rcu_read_unlock();
+	return i;
+}
+#else
+static unsigned int get_entries(struct mm_struct *mm, unsigned long addr, unsigned int nr, bool write,
+				struct page **pages)
+{
+	return 0;
+}
+#endif
+
+/**
+ * usrcache_entries_get() - Read the pages of plain entries, much faster than GUP can
+ * @vma: The owner's mapping, whose mmap lock is held. GUP has accepted it for this access.
+ * @addr: The first address.
+ * @nr: How many pages at most, all within @vma.
+ * @write: They must be writable, and dirty already.
+ * @pages: Gets them, with no reference. Only a notifier can tell whether they are still there.
+ *
+ * Return: How many came before the first entry that is for GUP to judge.
+ */
+unsigned int usrcache_entries_get(struct vm_area_struct *vma, unsigned long addr, unsigned int nr,
+				  bool write, struct page **pages)
+{
+	return is_vm_hugetlb_page(vma) ? 0 : get_entries(vma->vm_mm, addr, nr, write, pages);
+}
+
+/**
+ * usrcache_entries_mmap() - Make a new mapping one of page frames
+ * @file: Its file, which is open for writing if the peer may write.
+ * @vma: The mapping. A forked child does not inherit it.
+ * @ops: Its operations.
+ *
+ * Return: 0, or -EINVAL for a private mapping, which would hit a BUG_ON().
+ */
+int usrcache_entries_mmap(struct file *file, struct vm_area_struct *vma,
+			  const struct vm_operations_struct *ops)
+{
+	if (!(vma->vm_flags & VM_MAYSHARE))
+		return -EINVAL;
+
+	vm_flags_mod(vma, VM_PFNMAP | VM_IO | VM_DONTCOPY | VM_DONTEXPAND | VM_DONTDUMP,
+		     VM_EXEC | VM_MAYEXEC | (file->f_mode & FMODE_WRITE ? 0 : VM_MAYWRITE));
+	vma->vm_page_prot = vm_get_page_prot(vma->vm_flags);
+	vma->vm_ops = ops;
+	return 0;
+}
+
+/* Some kernels let userfaultfd put a marker here, on which we would fault for ever. */
+static int check_pte(pte_t *pte, unsigned long addr, void *data)
+{
+	pte_t entry = ptep_get(pte);
+
+	return pte_none(entry) || pte_present(entry) ? 0 : -EFAULT;
+}
+
+/**
+ * usrcache_entries_prepare() - Allocate the page tables for an address that has faulted
+ * @vma: The mapping.
+ * @addr: The address.
+ *
+ * Call it before taking any lock that the owner needs, which then never waits for our reclaim.
+ *
+ * Return: 0, -ENOMEM, or -EFAULT if the address can have no entry.
+ */
+int usrcache_entries_prepare(struct vm_area_struct *vma, unsigned long addr)
+{
+	return apply_to_page_range(vma->vm_mm, addr, PAGE_SIZE, check_pte, NULL);
+}
+
+struct entries {
+	struct vm_area_struct *vma;
+	unsigned long addr;
+	struct page *const *pages;
+	u64 which, writable;
+	pgprot_t prot[2];	/* read-only, and writable */
+};
+
+#ifdef CONFIG_X86
+/*
+ * Here vmf_insert_pfn_prot() searches the resource tree for each page, to learn that it is
+ * RAM. That costs more than all the rest of a fault.
+ */
+static int set_pte_entry(pte_t *pte, unsigned long addr, void *data)
+{
+	const struct entries *entries = data;
+	unsigned int i = (addr - entries->addr) >> PAGE_SHIFT;
+	bool write = entries->writable & BIT_ULL(i);
+	pte_t entry;
+
+	if (!(entries->which & BIT_ULL(i)) || !pte_none(ptep_get(pte)))
+		return 0;
+	entry = pte_mkspecial(pfn_pte(page_to_pfn(entries->pages[i]), entries->prot[write]));
+	set_pte_at(entries->vma->vm_mm, addr, pte, write ? pte_mkdirty(entry) : entry);
+	return 0;
+}
+
+static void set_entries(struct entries *entries)
+{
+	apply_to_page_range(entries->vma->vm_mm, entries->addr, fls64(entries->which) * PAGE_SIZE,
+			    set_pte_entry, entries);
+}
+#else
+/* Other architectures' set_pte_at() needs symbols that are not exported. */
+static void set_entries(struct entries *entries)
+{
+	u64 which;
+
+	for (which = entries->which; which; which &= which - 1) {
+		unsigned int i = __ffs64(which);
+
+		vmf_insert_pfn_prot(entries->vma, entries->addr + i * PAGE_SIZE,
+				    page_to_pfn(entries->pages[i]),
+				    entries->prot[!!(entries->writable & BIT_ULL(i))]);
+	}
+}
+#endif
+
+/**
+ * usrcache_entries_set() - Map pages wherever there is no entry yet
+ * @vma: The mapping.
+ * @addr: The address for the first of @pages.
+ * @pages: Up to 64 pages, all for one page table, which has been prepared.
+ * @which: A bit for each that is to be mapped. Not zero.
+ * @writable: A bit for each that may be written, if the mapping allows that too.
+ *
+ * Context: Does not sleep.
+ */
+void usrcache_entries_set(struct vm_area_struct *vma, unsigned long addr, struct page *const *pages,
+			  u64 which, u64 writable)
+{
+	struct entries entries = {
+		.vma = vma,
+		.addr = addr,
+		.pages = pages,
+		.which = which,
+		.writable = vma->vm_flags & VM_WRITE ? writable : 0,
+		.prot = { vm_get_page_prot(vma->vm_flags & ~VM_WRITE), vm_get_page_prot(vma->vm_flags) },
+	};
+
+	set_entries(&entries);
+}

@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef USRCACHE_LOOKUP_H
+#define USRCACHE_LOOKUP_H
+
+#include "share/mirror.h"
+
+int usrcache_lookup_try(struct usrcache_mirror *mirror, struct usrcache_batch *batch);
+int usrcache_lookup_wait(struct usrcache_mirror *mirror, struct usrcache_batch *batch);
+
+#endif
