@@ -5,7 +5,8 @@ usrcache-y := $(addprefix kmod/,file.o main.o)
 usrcache-y += $(addprefix kmod/core/,charge.o context.o space.o stats.o)
 usrcache-y += $(addprefix kmod/watch/,compare.o lifetime.o pages.o read.o watch.o)
 usrcache-y += $(addprefix kmod/grant/,copy.o entries.o gate.o gated.o grant.o window.o window_set.o)
-usrcache-y += $(addprefix kmod/share/,attachment.o lookup.o mirror.o reaper.o share.o sharing.o)
+usrcache-y += $(addprefix kmod/share/,anchor.o attachment.o batch.o chunk.o detach.o fault.o \
+	lookup.o mirror.o notifier.o page_tables.o placement.o reaper.o share.o sharing.o)
 
 ccflags-y := -I$(src)/uapi -I$(src)/kmod -I$(obj)/kmod
 # Without this, RHEL 8 gives MMU notifiers the callbacks of its first release.

@@ -9,6 +9,7 @@
 
 #include <linux/highmem.h>
 #include <linux/magic.h>
+#include <linux/mempolicy.h>
 #include <linux/mm.h>
 #include <linux/mmu_notifier.h>
 #include <linux/nospec.h>
@@ -214,8 +215,27 @@ static inline bool may_be_unmapped_silently(struct vm_area_struct *vma, unsigned
 #define FOLL_PAST_NUMA_HINT FOLL_FORCE
 #endif
 
-/* RHEL 8 makes it a macro for a function that does not take NULL. The real one does. */
-#undef __mmu_notifier_register
+/*
+ * Whether a peer may go on writing to a page while a NUMA scan has the owner's entry protected.
+ * Older kernels can then copy the page, and tell the notifiers only afterwards or not at all.
+ */
+static inline bool numa_hint_keeps_page(void)
+{
+	return !cow_can_take_pinned_pages() && FOLL_PAST_NUMA_HINT;
+}
+
+/* What a notifier's clear_young() returns: int, or in newer kernels bool. */
+#define mmu_young_t typeof(((struct mmu_notifier_ops *)NULL)->clear_young(NULL, NULL, 0, 0))
+
+#ifndef HAVE_FAULT_WITH_REGS
+#define handle_mm_fault(vma, addr, flags, regs) handle_mm_fault(vma, addr, flags)
+#endif
+
+#if defined(HAVE_MM_GET_UNMAPPED_AREA_OP)
+#define mm_get_unmapped_area(args...) current->mm->get_unmapped_area(args)
+#elif defined(HAVE_UNMAPPED_AREA_OF_MM)
+#define mm_get_unmapped_area(args...) mm_get_unmapped_area(current->mm, args)
+#endif
 
 #ifndef EXPORTS_MMPUT_ASYNC
 extern struct workqueue_struct *usrcache_wq;
@@ -238,6 +258,36 @@ static inline void compat_mmput_async(struct mm_struct *mm)
 }
 
 #define mmput_async compat_mmput_async
+#endif
+
+/* Memory policies */
+
+#ifdef CONFIG_NUMA
+static inline bool mpol_is_local(const struct mempolicy *policy)
+{
+#ifdef MPOL_F_LOCAL
+	return policy->flags & MPOL_F_LOCAL;
+#else
+	return policy->mode == MPOL_LOCAL;
+#endif
+}
+
+static inline void mpol_set_preferred_node(struct mempolicy *policy, int node)
+{
+#ifdef HAVE_MPOL_NODES
+	init_nodemask_of_node(&policy->nodes, node);
+#else
+	policy->v.preferred_node = node;
+#endif
+}
+
+/* Before Linux 5.17, a policy with several nodes always starts from the one that it runs on. */
+static inline void mpol_set_home_node(struct mempolicy *policy, int node)
+{
+#ifdef HAVE_MPOL_HOME_NODE
+	policy->home_node = node;
+#endif
+}
 #endif
 
 /* Pages */

@@ -38,8 +38,6 @@
 #include "watch/lifetime.h"
 #include "watch/read.h"
 
-static struct miscdevice usrcache_device;
-
 static int ioctl_info(const struct usrcache_call *call)
 {
 	struct usrcache_ioc_info *arg = call->arg;
@@ -51,13 +49,6 @@ static int ioctl_info(const struct usrcache_call *call)
 	arg->out_max_overlap = READ_ONCE(usrcache_max_overlap);
 	arg->out_rights = usrcache_rights_offered();
 	return usrcache_respond(call);
-}
-
-static int ioctl_share(const struct usrcache_call *call)
-{
-	if (usrcache_kvm_forbids_shares(usrcache_device.this_device))
-		return -EOPNOTSUPP;
-	return usrcache_ioctl_share(call);
 }
 
 union ioctl_arg {
@@ -99,7 +90,7 @@ static const struct ioctl_op ioctl_ops[] = {
 	IOCTL_OP(USRCACHE_IOC_REVOKE, revoke, token, usrcache_ioctl_revoke),
 	IOCTL_OP(USRCACHE_IOC_COPY, copy, len, usrcache_ioctl_copy),
 	IOCTL_OP(USRCACHE_IOC_MAP, map, out_len, usrcache_ioctl_map),
-	IOCTL_OP(USRCACHE_IOC_SHARE, share, out_id, ioctl_share),
+	IOCTL_OP(USRCACHE_IOC_SHARE, share, out_id, usrcache_ioctl_share),
 	IOCTL_OP(USRCACHE_IOC_UNSHARE, unshare, id, usrcache_ioctl_unshare),
 	IOCTL_OP(USRCACHE_IOC_ATTACH, attach, out_share_len, usrcache_ioctl_attach),
 	IOCTL_OP(USRCACHE_IOC_DETACH, detach, tag, usrcache_ioctl_detach),

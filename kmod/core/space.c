@@ -124,8 +124,8 @@ static int space_invalidate_start(struct mmu_notifier *notifier,
 	inv->event = range->event;
 	if (concerns_watches(inv->event))
 		invalidate_ranges(space, inv, mmu_notifier_range_blockable(range));
-	if (space->invalidate_mirrors)
-		space->invalidate_mirrors(space, inv, mmu_notifier_range_blockable(range));
+	if (space->sharer)
+		space->sharer_ops->invalidate(space->sharer, inv, mmu_notifier_range_blockable(range));
 	spin_unlock(&space->lock);
 	return 0;
 }
@@ -181,9 +181,20 @@ static void space_release(struct mmu_notifier *notifier, struct mm_struct *mm)
 	spin_lock(&space->lock);
 	all.seq = ++space->seq;
 	invalidate_ranges(space, &all, true);
-	if (space->invalidate_mirrors)
-		space->invalidate_mirrors(space, &all, true);
+	if (space->sharer)
+		space->sharer_ops->invalidate(space->sharer, &all, true);
 	spin_unlock(&space->lock);
+}
+
+/* Reclaim asks whether anything but the address space's own page tables has used a range. */
+static mmu_young_t space_clear_young(struct mmu_notifier *notifier, struct mm_struct *mm,
+				     unsigned long start, unsigned long end)
+{
+	struct usrcache_space *space = space_of(notifier);
+	/* Pairs with the release in usrcache_sharer_get(). */
+	struct usrcache_sharer *sharer = smp_load_acquire(&space->sharer);
+
+	return sharer && space->sharer_ops->clear_young(sharer, start, end);
 }
 
 static struct mmu_notifier *space_alloc(struct mm_struct *mm)
@@ -200,11 +211,6 @@ static struct mmu_notifier *space_alloc(struct mm_struct *mm)
 	for (i = 0; i < ARRAY_SIZE(space->builtin); i++)
 		add_spare(space, &space->builtin[i]);
 	init_waitqueue_head(&space->ended);
-	space->shared_chunks = RB_ROOT_CACHED;
-	space->attached_chunks = RB_ROOT_CACHED;
-	INIT_LIST_HEAD(&space->batches);
-	mutex_init(&space->mirror_lock);
-	INIT_LIST_HEAD(&space->mirrors);
 	mutex_init(&space->charge_lock);
 	atomic_inc(&nr_spaces);
 	return &space->notifier;
@@ -217,7 +223,9 @@ static void space_free(struct mmu_notifier *notifier)
 	struct usrcache_invalidation *inv, *next;
 
 	WARN_ON_ONCE(atomic_long_read(&space->nr_watches) || atomic_long_read(&space->nr_pages) ||
-		     atomic_long_read(&space->nr_grants) || !RB_EMPTY_ROOT(&space->attached_chunks.rb_root));
+		     atomic_long_read(&space->nr_grants));
+	if (space->sharer)
+		space->sharer_ops->free(space->sharer);
 
 	/* An invalidation that was active when the notifier was removed never ends. */
 	list_for_each_entry_safe(inv, next, &space->active, node)
@@ -235,6 +243,8 @@ static void space_free(struct mmu_notifier *notifier)
 static const struct mmu_notifier_ops space_ops = {
 	.invalidate_range_start = space_invalidate_start,
 	.invalidate_range_end = space_invalidate_end,
+	.clear_flush_young = space_clear_young,
+	.clear_young = space_clear_young,
 	.release = space_release,
 	.alloc_notifier = space_alloc,
 	.free_notifier = space_free,

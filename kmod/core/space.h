@@ -11,6 +11,7 @@
 /* Enough for most processes. One that has more at once gets them from kmalloc(). */
 #define USRCACHE_BUILTIN_INVALIDATIONS 4
 
+struct usrcache_sharer;
 struct usrcache_space;
 
 /**
@@ -47,12 +48,27 @@ typedef void (*usrcache_invalidate_fn)(struct interval_tree_node *range,
 				       const struct usrcache_invalidation *inv);
 
 /**
+ * struct usrcache_sharer_ops - What the notifier calls in an address space that uses shares
+ * @invalidate: Hears of every invalidation before the page tables change. The space's lock
+ *              is held, and may be dropped meanwhile if the caller may sleep.
+ * @clear_young: Tells whether peers have used a range since the last call. A page table's
+ *               lock is held, and the space's lock is not.
+ * @free: The space is being freed.
+ */
+struct usrcache_sharer_ops {
+	void (*invalidate)(struct usrcache_sharer *sharer, const struct usrcache_invalidation *inv,
+			   bool may_sleep);
+	bool (*clear_young)(struct usrcache_sharer *sharer, unsigned long start, unsigned long end);
+	void (*free)(struct usrcache_sharer *sharer);
+};
+
+/**
  * struct usrcache_space - All that the opens of one address space have in common
  * @notifier: The MMU notifier. Its reference count is this struct's, and it holds
  *            the mm_struct.
  * @mm: The address space. RHEL 8 has no such field in the notifier.
  * @invalidate: Hears of each invalidation of a range.
- * @lock: Guards what follows, up to @mirror_lock, and the state of every watch in
+ * @lock: Guards what follows, up to @charge_lock, and the state of every watch in
  *        the address space. Without shares it is the only lock that the notifier takes.
  * @ranges: The range of every watch, dead or alive.
  * @seq: The number of the latest invalidation.
@@ -63,16 +79,9 @@ typedef void (*usrcache_invalidate_fn)(struct interval_tree_node *range,
  * @unrecorded_seq: None of those has a lower number.
  * @ended: Woken when an invalidation ends.
  * @builtin: The first records.
- * @invalidate_mirrors: NULL until the address space shares or attaches something. Then it
- *                      hears of every invalidation, with the lock, which it may drop.
- * @shared_chunks: What peers have mapped of this address space: see mirror.c.
- * @attached_chunks: What it has mapped of others.
- * @batches: The lookups of its pages that peers have in progress.
- * @dying: It has ended, so peers get no more pages.
- * @mirror_lock: Held to take its pages out of a peer. It guards @mirrors.
- * @mirrors: One for each of its shares.
- * @is_peer: It has been prepared for attachments. Under the mmap lock.
- * @reaper_guard: NULL unless it has a share. Only reaper.c looks at it.
+ * @sharer: NULL until the address space shares or attaches something. It is set once,
+ *          with release ordering, so it can be read without the lock too.
+ * @sharer_ops: Its callbacks, which are set before it.
  * @charge_lock: Serialises the charging of watches. Only the owner's tasks take it.
  * @nr_watches: Charged watches. It rises only under @charge_lock.
  * @nr_pages: Charged pages. It rises only under @charge_lock.
@@ -94,17 +103,8 @@ struct usrcache_space {
 	u64 unrecorded_seq;
 	wait_queue_head_t ended;
 	struct usrcache_invalidation builtin[USRCACHE_BUILTIN_INVALIDATIONS];
-	void (*invalidate_mirrors)(struct usrcache_space *space,
-				   const struct usrcache_invalidation *inv, bool may_sleep);
-	struct rb_root_cached shared_chunks;
-	struct rb_root_cached attached_chunks;
-	struct list_head batches;
-	bool dying;
-
-	struct mutex mirror_lock;	/* see above */
-	struct list_head mirrors;
-	bool is_peer;
-	struct usrcache_reaper_guard *reaper_guard;
+	struct usrcache_sharer *sharer;
+	const struct usrcache_sharer_ops *sharer_ops;
 
 	struct mutex charge_lock;	/* see above */
 	atomic_long_t nr_watches;

@@ -1,85 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Reading an owner's page table entries, and making a peer's for the same pages.
+ * Making a peer's page table entries for an owner's pages.
  *
- * The peer's map raw page frames, so they hold no reference, and cannot be pinned or
+ * They map raw page frames, so they hold no reference, and cannot be pinned or
  * shared onward.
  */
-#include <linux/hugetlb.h>
 #include <linux/mm.h>
 
 #include "compat.h"
 #include "grant/entries.h"
-
-#ifdef CONFIG_X86_64
-/* Finds an address's entry, with no lock, unless it has no page table or is in a huge page. */
-static pte_t *find_pte(struct mm_struct *mm, unsigned long addr)
-{
-	pgd_t *pgd = pgd_offset(mm, addr);
-	p4d_t *p4d;
-	pud_t pud;
-	pmd_t pmd;
-
-	if (pgd_none(*pgd))
-		return NULL;
-	p4d = p4d_offset(pgd, addr);
-	if (p4d_none(*p4d))
-		return NULL;
-	pud = READ_ONCE(*pud_offset(p4d, addr));
-	if (!pud_present(pud) || pud_bad(pud))
-		return NULL;
-	pmd = READ_ONCE(*pmd_offset(&pud, addr));
-	if (!pmd_present(pmd) || pmd_bad(pmd))
-		return NULL;
-	return pte_offset_kernel(&pmd, addr);
-}
-
-/* RCU keeps a page table that is freed without the mmap lock, as it does for pte_offset_map(). */
-static unsigned int get_entries(struct mm_struct *mm, unsigned long addr, unsigned int nr, bool write,
-				struct page **pages)
-{
-	const pteval_t needed = _PAGE_PRESENT | (write ? _PAGE_RW | _PAGE_DIRTY : 0);
-	pte_t *pte = NULL;
-	unsigned int i;
-
-	rcu_read_lock();
-	for (i = 0; i < nr; i++, addr += PAGE_SIZE) {
-		pte_t entry;
-
-		pte = pte && !IS_ALIGNED(addr, PMD_SIZE) ? pte + 1 : find_pte(mm, addr);
-		if (!pte)
-			break;
-		entry = ptep_get(pte);
-		if ((pte_flags(entry) & (needed | _PAGE_SPECIAL)) != needed)
-			break;
-		pages[i] = pte_page(entry);
-	}
-	rcu_read_unlock();
-	return i;
-}
-#else
-static unsigned int get_entries(struct mm_struct *mm, unsigned long addr, unsigned int nr, bool write,
-				struct page **pages)
-{
-	return 0;
-}
-#endif
-
-/**
- * usrcache_entries_get() - Read the pages of plain entries, much faster than GUP can
- * @vma: The owner's mapping, whose mmap lock is held. GUP has accepted it for this access.
- * @addr: The first address.
- * @nr: How many pages at most, all within @vma.
- * @write: They must be writable, and dirty already.
- * @pages: Gets them, with no reference. Only a notifier can tell whether they are still there.
- *
- * Return: How many came before the first entry that is for GUP to judge.
- */
-unsigned int usrcache_entries_get(struct vm_area_struct *vma, unsigned long addr, unsigned int nr,
-				  bool write, struct page **pages)
-{
-	return is_vm_hugetlb_page(vma) ? 0 : get_entries(vma->vm_mm, addr, nr, write, pages);
-}
 
 /**
  * usrcache_entries_mmap() - Make a new mapping one of page frames

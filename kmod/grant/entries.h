@@ -5,9 +5,6 @@
 #include <linux/fs.h>
 #include <linux/mm_types.h>
 
-unsigned int usrcache_entries_get(struct vm_area_struct *vma, unsigned long addr, unsigned int nr,
-				  bool write, struct page **pages);
-
 int usrcache_entries_mmap(struct file *file, struct vm_area_struct *vma,
 			  const struct vm_operations_struct *ops);
 int usrcache_entries_prepare(struct vm_area_struct *vma, unsigned long addr);

@@ -6,11 +6,9 @@
 #include <linux/userfaultfd_k.h>
 
 #include "compat.h"
-#include "grant/entries.h"
 #include "share/lookup.h"
-
-/* A peer's touch makes the owner allocate at most so many pages, or one huge page. */
-#define MAX_FAULT_IN 16
+#include "share/page_tables.h"
+#include "share/placement.h"
 
 /* Finds the owner's mapping of the wanted page, if it is ordinary memory that allows the access. */
 static struct vm_area_struct *find_mapping(struct mm_struct *mm, const struct usrcache_batch *batch)
@@ -30,7 +28,7 @@ static void clip(const struct usrcache_batch *batch, struct vm_area_struct *vma,
 {
 	unsigned long start = vma->vm_start, end = vma->vm_end;
 
-	/* Up to Linux 6.1 hugetlb ignores FOLL_NOFAULT, and would fill the next huge page too. */
+	/* The next huge page has an entry of its own. */
 	if (is_vm_hugetlb_page(vma)) {
 		start = usrcache_batch_addr(batch, batch->wanted) & huge_page_mask(hstate_vma(vma));
 		end = start + huge_page_size(hstate_vma(vma));
@@ -53,26 +51,73 @@ static long peek_pages(struct mm_struct *mm, struct usrcache_batch *batch, unsig
 }
 
 /*
- * Notes the pages that are mapped from @from on, up to the first that is not. FOLL_WRITE marks
- * the pages dirty, as the peer's stores will not, and whatever cleans them again tells the notifier.
+ * Has GUP note the pages that are mapped from @from on, up to @to or the first that is not.
+ * FOLL_WRITE marks them dirty, as the peer's stores will not, and whatever cleans them again tells
+ * the notifier. Returns how many it has found.
  */
-static bool find_run(struct vm_area_struct *vma, struct usrcache_batch *batch, unsigned int from,
-		     unsigned int to, unsigned int write)
+static unsigned int find_run(struct mm_struct *mm, struct usrcache_batch *batch, unsigned int from,
+			     unsigned int to, bool write)
 {
-	unsigned int flags = FOLL_NOFAULT | FOLL_PAST_NUMA_HINT | write, next = from + 1;
+	unsigned int flags = FOLL_NOFAULT | FOLL_PAST_NUMA_HINT | (write ? FOLL_WRITE : 0);
+	long nr = peek_pages(mm, batch, from, to, flags, NULL);
 
-	if (peek_pages(vma->vm_mm, batch, from, next, flags, NULL) <= 0)
-		return false;
-	next += usrcache_entries_get(vma, usrcache_batch_addr(batch, next), to - next, write,
-				     batch->pages + next);
-	if (next < to)
-		next += max(peek_pages(vma->vm_mm, batch, next, to, flags, NULL), 0L);
-	batch->found |= GENMASK_ULL(next - 1, from);
-	batch->writable = write ? batch->found : 0;
-	return true;
+	if (nr <= 0)
+		return 0;
+	batch->found |= GENMASK_ULL(from + nr - 1, from);
+	batch->writable |= write ? GENMASK_ULL(from + nr - 1, from) : 0;
+	return nr;
 }
 
-/* Drops the pages of whose going we might not hear. */
+/* Has GUP look at each run of the pages in @which, but gives a run up at a page that it refuses. */
+static void find_runs(struct mm_struct *mm, struct usrcache_batch *batch, u64 which, bool write)
+{
+	while (which) {
+		unsigned int from = __ffs64(which);
+		/* Adding a run's lowest bit clears the run, and sets the bit after it. */
+		u64 run = which & ~(which + BIT_ULL(from));
+
+		find_run(mm, batch, from, fls64(run), write);
+		which &= ~run;
+	}
+}
+
+/* One entry maps all of a huge page of hugetlb, so what holds for the wanted page holds for all. */
+static void find_rest_of_huge_page(struct usrcache_batch *batch, unsigned int from, unsigned int to)
+{
+	unsigned long pfn = page_to_pfn(batch->pages[batch->wanted]) - batch->wanted;
+
+	batch->found = GENMASK_ULL(to - 1, from);
+	batch->writable = batch->writable ? batch->found : 0;
+	for (; from < to; from++)
+		batch->pages[from] = pfn_to_page(pfn + from);
+}
+
+/* Notes the pages on both sides of the wanted one. If @write, it takes them as writable where they are. */
+static void find_neighbours(struct mm_struct *mm, struct usrcache_batch *batch, unsigned int from,
+			    unsigned int to, bool write)
+{
+	struct page *wanted = batch->pages[batch->wanted];
+	u64 others = GENMASK_ULL(to - 1, from) & ~BIT_ULL(batch->wanted), unknown, clean;
+	struct usrcache_entry_masks entries;
+
+	entries = usrcache_page_tables_read(mm, batch->addr, from, to, batch->pages);
+	batch->pages[batch->wanted] = wanted;
+	unknown = others & ~(entries.absent | entries.present);
+	clean = others & entries.writable & ~entries.dirty;
+
+	/* A writer would only have to take a read-only entry away again. */
+	batch->found |= others & (batch->write ? entries.writable & entries.dirty : entries.present);
+	if (!write) {
+		find_runs(mm, batch, unknown, false);
+		return;
+	}
+	batch->writable |= others & entries.writable & entries.dirty;
+	find_runs(mm, batch, clean | unknown, true);
+	if (!batch->write)
+		find_runs(mm, batch, unknown & ~batch->found, false);
+}
+
+/* Skips pages that can be unmapped without a notifier call. */
 static void drop_unsafe(struct usrcache_batch *batch, struct vm_area_struct *vma)
 {
 	u64 rest;
@@ -86,33 +131,34 @@ static void drop_unsafe(struct usrcache_batch *batch, struct vm_area_struct *vma
 }
 
 /* With the owner's mmap lock. It begins the batch only if it succeeds. */
-static int find_pages(struct usrcache_mirror *mirror, struct usrcache_batch *batch)
+static int find_pages(struct usrcache_mirror *mirror, struct usrcache_batch *batch, bool may_allocate)
 {
-	struct mm_struct *mm = mirror->space->mm;
+	struct mm_struct *mm = usrcache_mirror_space(mirror)->mm;
 	struct vm_area_struct *vma = find_mapping(mm, batch);
-	unsigned int from, to, write = 0;
-	bool found;
+	unsigned int from, to, wanted = batch->wanted;
+	bool write;
 
 	if (!vma)
 		return -EFAULT;
+	/* Up to Linux 6.1 hugetlb ignores FOLL_NOFAULT. */
+	if (is_vm_hugetlb_page(vma) && !may_allocate)
+		return -EAGAIN;
 	clip(batch, vma, &from, &to);
 	/* A reader takes writable pages as such, which spares it a second fault. */
-	if (batch->write || (batch->may_write && vma->vm_flags & VM_WRITE && !is_vm_hugetlb_page(vma)))
-		write = FOLL_WRITE;
+	write = batch->write || (batch->may_write && vma->vm_flags & VM_WRITE);
 
 	batch->found = 0;
+	batch->writable = 0;
 	usrcache_batch_begin(mirror, batch);
-	found = find_run(vma, batch, batch->wanted, to, write);
-	if (!found && write && !batch->write) {
-		write = 0;
-		found = find_run(vma, batch, batch->wanted, to, write);
-	}
-	if (!found) {
+	if (!(write && find_run(mm, batch, wanted, wanted + 1, true)) &&
+	    (batch->write || !find_run(mm, batch, wanted, wanted + 1, false))) {
 		usrcache_batch_end(mirror, batch);
 		return -EAGAIN;
 	}
-	if (from < batch->wanted)
-		find_run(vma, batch, from, batch->wanted, write);
+	if (is_vm_hugetlb_page(vma))
+		find_rest_of_huge_page(batch, from, to);
+	else
+		find_neighbours(mm, batch, from, to, write);
 
 	drop_unsafe(batch, vma);
 	if (batch->found & BIT_ULL(batch->wanted))
@@ -137,19 +183,28 @@ static bool waits_for_nobody(struct vm_area_struct *vma)
 static int fault_in(struct mm_struct *mm, struct usrcache_batch *batch, int *locked)
 {
 	struct vm_area_struct *vma = find_mapping(mm, batch);
-	unsigned int from, to, nr;
+	unsigned int from, to, group_from, group_to, flags = batch->write ? FOLL_WRITE : 0;
+	unsigned int wanted = batch->wanted;
 	long ret;
 
 	if (!vma || (!locked && !waits_for_nobody(vma)))
 		return -EFAULT;
 	clip(batch, vma, &from, &to);
-	/* Elsewhere a page that the peer has not asked for might never come. */
-	nr = vma_is_anonymous(vma) && !userfaultfd_armed(vma) ? MAX_FAULT_IN : 1;
-	ret = peek_pages(mm, batch, batch->wanted, min(to, batch->wanted + nr),
-			 batch->write ? FOLL_WRITE : 0, locked);
-	if (ret > 0)
-		return 0;
-	return ret == -EFAULT || ret == -EHWPOISON ? -EFAULT : -EAGAIN;
+	usrcache_batch_group(batch, &group_from, &group_to);
+	/* A page that the peer has not asked for might never come, and a huge page needs one fault. */
+	if (!waits_for_nobody(vma) || is_vm_hugetlb_page(vma)) {
+		group_from = wanted;
+		group_to = wanted + 1;
+	}
+	from = max(from, group_from);
+
+	ret = peek_pages(mm, batch, wanted, min(to, group_to), flags, locked);
+	if (ret <= 0)
+		return ret == -EFAULT || ret == -EHWPOISON ? -EFAULT : -EAGAIN;
+	/* If the lock has been dropped, there may be another mapping by now. */
+	if (from < wanted && (!locked || *locked))
+		peek_pages(mm, batch, from, wanted, flags, locked);
+	return 0;
 }
 
 /**
@@ -163,16 +218,16 @@ static int fault_in(struct mm_struct *mm, struct usrcache_batch *batch, int *loc
  */
 int usrcache_lookup_try(struct usrcache_mirror *mirror, struct usrcache_batch *batch)
 {
-	struct mm_struct *mm = mirror->space->mm;
+	struct mm_struct *mm = usrcache_mirror_space(mirror)->mm;
 	int err = -EAGAIN;
 
 	if (!mmget_not_zero(mm))
 		return -ESTALE;
 	if (mmap_read_trylock(mm)) {
-		err = find_pages(mirror, batch);
+		err = find_pages(mirror, batch, !batch->may_wait);
 		/* The kernel's own faults, such as a futex's, get no other chance. */
 		if (err == -EAGAIN && !batch->may_wait)
-			err = fault_in(mm, batch, NULL) ?: find_pages(mirror, batch);
+			err = fault_in(mm, batch, NULL) ?: find_pages(mirror, batch, true);
 		mmap_read_unlock(mm);
 	}
 	mmput_async(mm);
@@ -183,14 +238,16 @@ int usrcache_lookup_try(struct usrcache_mirror *mirror, struct usrcache_batch *b
  * usrcache_lookup_wait() - Fault a batch's wanted page in, and find its pages
  * @mirror: The share's mirror.
  * @batch: The batch. After success, end it with usrcache_batch_end().
+ * @owner: The owner's process, by whose memory policy new pages are placed.
  *
  * Context: No lock is held, since the owner may be faulting on a share of the caller's.
  * Return: As usrcache_lookup_try(). -EAGAIN means that it is worth another try, or that
  * the caller is being killed.
  */
-int usrcache_lookup_wait(struct usrcache_mirror *mirror, struct usrcache_batch *batch)
+int usrcache_lookup_wait(struct usrcache_mirror *mirror, struct usrcache_batch *batch, struct pid *owner)
 {
-	struct mm_struct *mm = mirror->space->mm;
+	struct mm_struct *mm = usrcache_mirror_space(mirror)->mm;
+	struct usrcache_placement placement;
 	int locked, err = -EAGAIN;
 
 	if (usrcache_batch_wait(mirror, batch))
@@ -198,15 +255,17 @@ int usrcache_lookup_wait(struct usrcache_mirror *mirror, struct usrcache_batch *
 	if (!mmget_not_zero(mm))
 		return -ESTALE;
 
+	usrcache_placement_begin(&placement, owner);
 	locked = !mmap_read_lock_killable(mm);
 	if (locked)
 		err = fault_in(mm, batch, &locked);
 	if (!err && !locked)
 		locked = !mmap_read_lock_killable(mm);
 	if (!err)
-		err = locked ? find_pages(mirror, batch) : -EAGAIN;
+		err = locked ? find_pages(mirror, batch, true) : -EAGAIN;
 	if (locked)
 		mmap_read_unlock(mm);
+	usrcache_placement_end(&placement);
 	mmput_async(mm);
 	return err;
 }

@@ -13,6 +13,7 @@
 #include "compat.h"
 #include "core/charge.h"
 #include "grant/grant.h"
+#include "share/notifier.h"
 #include "share/reaper.h"
 #include "share/share.h"
 
@@ -68,11 +69,12 @@ static bool can_change(const struct cred *cred)
 {
 	return !cap_isclear(cred->cap_permitted) ||
 	       !uid_eq(cred->uid, cred->euid) || !uid_eq(cred->uid, cred->suid) ||
-	       !gid_eq(cred->gid, cred->egid) || !gid_eq(cred->gid, cred->sgid);
+	       !gid_eq(cred->gid, cred->egid) || !gid_eq(cred->gid, cred->sgid) ||
+	       !uid_eq(cred->uid, cred->fsuid) || !gid_eq(cred->gid, cred->fsgid);
 }
 
-/* Tells whether the owner lives, and each of its threads has the share's memory and credentials. */
-static bool owner_is_unchanged(const struct usrcache_share *share)
+/* Tells whether the owner lives, and has the share's memory and credentials. */
+static bool owner_is_unchanged(const struct usrcache_share *share, bool in_every_thread)
 {
 	struct task_struct *leader, *thread;
 	bool unchanged = false;
@@ -85,9 +87,9 @@ static bool owner_is_unchanged(const struct usrcache_share *share)
 
 			if (!mm)
 				continue;
-			unchanged = mm == share->mirror.space->mm &&
+			unchanged = mm == usrcache_mirror_space(&share->mirror)->mm &&
 				    same_cred(__task_cred(thread), share->cred);
-			if (!unchanged)
+			if (!unchanged || !in_every_thread)
 				break;
 		}
 	}
@@ -95,10 +97,15 @@ static bool owner_is_unchanged(const struct usrcache_share *share)
 	return unchanged;
 }
 
-/* Ends the share if its owner has changed. Returns whether it goes on. */
+/*
+ * Ends the share if its owner has changed. Returns whether it goes on.
+ *
+ * An owner with one identity can change only by exec() or by entering a user namespace. It has
+ * a single thread when it does either, so any of its threads speaks for all.
+ */
 static bool is_alive(struct usrcache_share *share)
 {
-	if (!usrcache_mirror_is_closed(&share->mirror) && owner_is_unchanged(share))
+	if (!usrcache_mirror_is_closed(&share->mirror) && owner_is_unchanged(share, share->cred_can_change))
 		return true;
 	usrcache_mirror_close(&share->mirror);
 	return false;
@@ -127,13 +134,13 @@ int usrcache_share_check(struct usrcache_share *share, u32 rights)
  */
 void usrcache_share_mapped(struct usrcache_share *share)
 {
-	struct usrcache_space *space = share->mirror.space;
+	struct usrcache_space *space = usrcache_mirror_space(&share->mirror);
 
-	if (!can_change(share->cred))
+	if (!share->cred_can_change)
 		return;
 	/* Under the lock, so that no work is queued after share_remove() has cancelled it. */
 	spin_lock(&space->lock);
-	if (!list_empty(&share->mirror.chunks))
+	if (!list_empty(&share->mirror.chunks.head))
 		queue_delayed_work(usrcache_wq, &share->cred_work, CRED_INTERVAL);
 	spin_unlock(&space->lock);
 }
@@ -172,7 +179,7 @@ void usrcache_share_put(struct usrcache_share *share)
 {
 	if (!refcount_dec_and_test(&share->ref))
 		return;
-	usrcache_space_put(share->mirror.space);
+	usrcache_space_put(usrcache_mirror_space(&share->mirror));
 	put_cred(share->cred);
 	put_pid(share->owner);
 	kfree_rcu(share, rcu);
@@ -181,10 +188,13 @@ void usrcache_share_put(struct usrcache_share *share)
 /* Returns a share that is charged, and that nobody can find yet. */
 static struct usrcache_share *share_create(struct usrcache_context *ctx)
 {
+	struct usrcache_sharer *owner = usrcache_sharer_get(ctx->space);
 	struct usrcache_share *share;
 	int err;
 
-	err = usrcache_reaper_guard(&ctx->space->reaper_guard);
+	if (!owner)
+		return ERR_PTR(-ENOMEM);
+	err = usrcache_reaper_guard(&owner->reaper_guard);
 	if (err)
 		return ERR_PTR(err);
 	err = usrcache_charge_grant(ctx->space);
@@ -200,16 +210,18 @@ static struct usrcache_share *share_create(struct usrcache_context *ctx)
 	share->id = get_random_u64() >> 1 ?: 1;
 	share->owner = get_pid(task_tgid(current));
 	share->cred = get_cred(current_real_cred());
+	share->cred_can_change = can_change(share->cred);
 	share->ctx = ctx;
 	refcount_set(&share->ref, 1);
 	INIT_DELAYED_WORK(&share->cred_work, check_cred_work);
-	usrcache_mirror_add(&share->mirror, usrcache_space_hold(ctx->space), &ctx->counts);
+	usrcache_space_hold(ctx->space);
+	usrcache_mirror_add(&share->mirror, owner, &ctx->counts);
 	return share;
 
 uncharge:
 	usrcache_uncharge_grant(ctx->space);
 unguard:
-	usrcache_reaper_unguard(&ctx->space->reaper_guard);
+	usrcache_reaper_unguard(&owner->reaper_guard);
 	return ERR_PTR(err);
 }
 
@@ -218,8 +230,8 @@ static void share_destroy(struct usrcache_share *share)
 {
 	usrcache_mirror_remove(&share->mirror);
 	cancel_delayed_work_sync(&share->cred_work);
-	usrcache_uncharge_grant(share->mirror.space);
-	usrcache_reaper_unguard(&share->mirror.space->reaper_guard);
+	usrcache_uncharge_grant(usrcache_mirror_space(&share->mirror));
+	usrcache_reaper_unguard(&share->mirror.chunks.owner->reaper_guard);
 	usrcache_share_put(share);
 }
 
@@ -275,7 +287,7 @@ int usrcache_ioctl_share(const struct usrcache_call *call)
 	share->rights = arg->rights;
 	arg->out_id = share->id;
 
-	err = owner_is_unchanged(share) ? usrcache_respond(call) : -EACCES;
+	err = owner_is_unchanged(share, true) ? usrcache_respond(call) : -EACCES;
 	if (!err)
 		err = share_publish(call->ctx, share);
 	if (err)

@@ -10,13 +10,14 @@
 
 /**
  * struct usrcache_share - Addresses of the owner's that peers may attach
- * @id: Random. It is constant, as are the next five fields.
+ * @id: Random. It is constant, as are the next six fields.
  * @start: The first address.
  * @len: How many bytes.
  * @rights: A combination of &enum usrcache_grant_rights.
  * @owner: The process that made it.
  * @cred: That process's credentials at the time.
- * @mirror: What peers have mapped. We hold a reference to its space.
+ * @cred_can_change: With those, one of its threads can take others by itself.
+ * @mirror: What peers have mapped. We hold a reference to the owner's space.
  * @cred_work: Checks the credentials while anything is mapped.
  * @ref: Keeps this struct. The table has one, and so has each attachment.
  * @rcu: Delays its freeing for peers that look it up.
@@ -31,6 +32,7 @@ struct usrcache_share {
 	u32 rights;
 	struct pid *owner;
 	const struct cred *cred;
+	bool cred_can_change;
 
 	struct usrcache_mirror mirror;
 	struct delayed_work cred_work;

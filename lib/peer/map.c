@@ -18,6 +18,7 @@
 struct mapping {
 	union token token;
 	uint64_t span_start, span_end;	/* offsets in a share; zero for an export */
+	struct usrcache_peer *peer;
 	char *base;
 	size_t len;
 	size_t users;
@@ -54,8 +55,11 @@ static void lock_mappings(struct usrcache_peer *peer)
 static void mapping_free(void *arg)
 {
 	struct mapping *mapping = arg;
+	struct usrcache_ioc_detach detach = { .size = sizeof(detach), .addr = (uintptr_t)mapping->base };
 
-	munmap(mapping->base, mapping->len);
+	/* A detach takes an attachment's padding too, but the program may have closed our descriptor. */
+	if (mapping->token.format != TOKEN_SHARE || kernel_call(mapping->peer, USRCACHE_IOC_DETACH, &detach))
+		munmap(mapping->base, mapping->len);
 	free(mapping);
 }
 
@@ -126,6 +130,7 @@ static int mapping_create(struct usrcache_peer *peer, const struct mapping *key,
 	if (!mapping)
 		return -ENOMEM;
 	*mapping = *key;
+	mapping->peer = peer;
 	err = key->token.format == TOKEN_SHARE ? attach_span(peer, mapping) : map_export(peer, mapping);
 	if (err) {
 		free(mapping);

@@ -73,7 +73,9 @@ int usrc_share_explain(int err)
 	case -ENOTTY:
 		return usrc_fail(-EOPNOTSUPP, "The loaded module is too old to have shares: ask an admin for usrcache 1.1 or later.");
 	case -EOPNOTSUPP:
-		return usrc_fail(err, "Shares need the module, and a peer that offers USRCACHE_PEER_MAP and the rights asked: see usrcache_peer_query(), and the module's peer_access, peer_any_user and shares_with_kvm parameters.");
+		return usrc_fail(err, "Shares need the module, and a peer that offers USRCACHE_PEER_MAP and the rights asked: see usrcache_peer_query(), and the module's peer_access and peer_any_user parameters.");
+	case -EDEADLK:
+		return usrc_fail(err, "Without address randomization a process can attach neither its own stack, nor the share of a relative by fork() with no exec(): turn randomization on, in gdb with \"set disable-randomization off\".");
 	case -ENOSPC:
 	case -EMLINK:
 		return usrc_fail(-ENOMEM, "The owner has too many shares or attachments: remove some, or raise the module's max_grants or max_attachments parameter.");

@@ -24,6 +24,7 @@ static int as_xpmem_error(int err)
 	case -ESTALE:
 		return -ENOENT;
 	case -ERANGE:
+	case -EEXIST:
 		return -EINVAL;
 	case -ENOSPC:
 	case -EMLINK:

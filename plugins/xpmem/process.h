@@ -20,6 +20,7 @@ struct process {
 	/* Held for the whole of a call, so that no attachment outlives its permit's release. */
 	pthread_mutex_t lock;
 	bool is_open;
+	bool uses_own_stack;	/* xpmem_attach() has returned an address that is no attachment */
 	struct usrc_device device;
 	struct table segments, permits;
 };

@@ -105,7 +105,10 @@ int xpmem_release(xpmem_apid_t apid);
  * The mapping always shows what the owner has at those addresses. A touch gives SIGBUS where
  * the owner has nothing, or could not make that access itself.
  *
- * Return: The address, or (void *)-1 with EINVAL, ENOENT, EACCES or ENOMEM.
+ * A process that runs without address randomization, as under gdb, cannot attach the segment of
+ * a relative by fork() with no exec(). If it asks for its own main stack, it gets the stack's address.
+ *
+ * Return: The address, or (void *)-1 with EINVAL, ENOENT, EACCES, ENOMEM, or EDEADLK for such a relative.
  */
 void *xpmem_attach(struct xpmem_addr addr, size_t size, void *vaddr);
 

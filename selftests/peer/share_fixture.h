@@ -90,8 +90,12 @@ FIXTURE_SETUP(share)
 	close(answers[1]);
 	self->requests = requests[1];
 	self->answers = answers[0];
-	/* A page on each side keeps the kernel from putting anything into a hole that a test makes. */
+	/*
+	 * A page on each side keeps the kernel from putting anything into a hole that a test makes,
+	 * and a peer's fault from mapping the neighbours.
+	 */
 	self->owned = map_anon(NULL, LEN + 2 * PAGE) + PAGE;
+	must(!mprotect(self->owned - PAGE, PAGE, PROT_NONE) && !mprotect(self->owned + LEN, PAGE, PROT_NONE));
 }
 
 FIXTURE_TEARDOWN(share)

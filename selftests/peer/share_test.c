@@ -16,8 +16,8 @@
 #include "share_fixture.h"
 
 /*
- * For a test that expects pages to stay mapped. NUMA balancing would take them from the peer,
- * but it leaves a task alone that has a memory policy. A kernel that refuses one has no NUMA.
+ * For a test that expects pages to stay mapped. NUMA balancing may move them, and so take them from
+ * the peer, but it leaves a task alone that has a memory policy. A kernel that refuses one has no NUMA.
  */
 static void stop_numa_balancing(void)
 {
@@ -322,15 +322,30 @@ TEST_F(share, pieces_of_an_attachment_stay_in_step)
 	}
 }
 
-static char *attach_with_tag(share_fixture *self, uint64_t tag)
+static int attach_at(share_fixture *self, void *addr, uint64_t tag, char **view)
 {
 	struct usrcache_ioc_attach attach = {
-		.size = sizeof(attach), .offset = (uintptr_t)self->owned, .len = LEN, .tag = tag
+		.size = sizeof(attach),
+		.offset = (uintptr_t)self->owned,
+		.len = LEN,
+		.tag = tag,
+		.addr = (uintptr_t)addr,
 	};
+	int err;
 
 	memcpy(&attach.id, self->token.bytes + 8, sizeof(attach.id));
-	must(!dev_call(self->fd, USRCACHE_IOC_ATTACH, &attach));
-	return (char *)(uintptr_t)attach.out_addr;
+	err = dev_call(self->fd, USRCACHE_IOC_ATTACH, &attach);
+	if (view)
+		*view = (char *)(uintptr_t)attach.out_addr;
+	return err;
+}
+
+static char *attach_with_tag(share_fixture *self, uint64_t tag)
+{
+	char *view;
+
+	must(!attach_at(self, NULL, tag, &view));
+	return view;
 }
 
 static int detach(share_fixture *self, void *addr, uint64_t tag)
@@ -357,6 +372,72 @@ TEST_F(share, detach_spares_what_has_taken_an_attachments_place)
 		EXPECT_EQ(-SIGSEGV, try_load(views[i] + LEN - 1));
 	}
 	EXPECT_EQ(0, MAPPED_BYTES());
+}
+
+static bool is_mapped(const void *addr)
+{
+	unsigned char resident;
+
+	return !mincore((void *)addr, PAGE, &resident);
+}
+
+TEST_F(share, attachment_has_its_2_mib_to_itself)
+{
+	char *view = attach_with_tag(self, 1), *last = view + (2 << 20) - PAGE;
+
+	EXPECT_EQ(0, (uintptr_t)view % (2 << 20));
+	EXPECT_EQ(0, try_load(view + LEN - 1));
+	EXPECT_EQ(-SIGBUS, try_load(view + LEN));
+	EXPECT_EQ(-SIGBUS, try_load(last));
+	EXPECT_EQ(-ENOENT, detach(self, last, 0));
+	EXPECT_EQ(0, detach(self, view, 0));
+	EXPECT_FALSE(is_mapped(last));
+}
+
+TEST_F(share, padding_goes_once_munmap_has_left_nothing_else)
+{
+	char *view = attach_with_tag(self, 1);
+
+	must(!munmap(view, PAGE));
+	EXPECT_EQ(0, detach(self, NULL, 2));
+	EXPECT_EQ(0, try_load(view + PAGE));
+	EXPECT_TRUE(is_mapped(view + LEN));
+
+	must(!munmap(view + PAGE, LEN - PAGE));
+	map_anon(view, PAGE)[0] = 9;
+	EXPECT_EQ(0, detach(self, NULL, 2));
+	EXPECT_FALSE(is_mapped(view + LEN));
+	EXPECT_EQ(9, try_load(view));
+}
+
+TEST_F(share, fixed_attach_replaces_anything_but_an_attachment)
+{
+	char *place = map_anon(NULL, 2 * LEN), *padded = attach_with_tag(self, 1);
+
+	self->owned[0] = 1;
+	place[LEN] = 2;
+	EXPECT_EQ(-EINVAL, attach_at(self, place + 1, 1, NULL));
+	EXPECT_EQ(-EINVAL, attach_at(self, (void *)(-2 * PAGE), 1, NULL));
+	EXPECT_EQ(0, attach_at(self, place, 1, NULL));
+	EXPECT_EQ(-EEXIST, attach_at(self, place + LEN - PAGE, 1, NULL));
+	EXPECT_EQ(1, try_load(place));
+	EXPECT_EQ(2, try_load(place + LEN));
+
+	EXPECT_EQ(0, attach_at(self, padded + LEN, 2, NULL));
+	EXPECT_EQ(0, detach(self, NULL, 1));
+	EXPECT_EQ(1, try_load(padded + LEN));
+}
+
+/* Both directions, and past pages that the owner has not touched. */
+TEST_F(share, one_fault_maps_the_pages_on_both_sides)
+{
+	char *view = attach_with_tag(self, 1);
+
+	stop_numa_balancing();
+	for (size_t page = 1; page < LEN / PAGE; page += 2)
+		self->owned[page * PAGE] = 1;
+	EXPECT_EQ(1, try_load(view + 7 * PAGE));
+	EXPECT_EQ(LEN / 2, MAPPED_BYTES());
 }
 
 static void attach_again_with_no_system_call(share_fixture *self)

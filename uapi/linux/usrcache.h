@@ -336,8 +336,7 @@ struct usrcache_ioc_map {
  * owner's userfaultfd or file system has not answered.
  *
  *  - EACCES: The process's threads differ in those credentials.
- *  - EOPNOTSUPP: USRCACHE_GRANT_MAP, or a right, is not among those of USRCACHE_IOC_INFO;
- *    or KVM is loaded, and the shares_with_kvm parameter is not set.
+ *  - EOPNOTSUPP: USRCACHE_GRANT_MAP, or a right, is not among those of USRCACHE_IOC_INFO.
  *  - ENOSPC: The address space has max_grants grants and shares.
  */
 struct usrcache_ioc_share {
@@ -384,13 +383,29 @@ enum usrcache_attach_flags {
  * @tag: Any value, for USRCACHE_IOC_DETACH.
  * @out_addr: Where those bytes are now mapped, or zero.
  * @out_share_len: The length of the whole share.
+ * @addr: Zero, or where to map them: a multiple of the page size. As with MAP_FIXED,
+ *        they replace what is there, unless that is an attachment.
  *
  * The mapping always shows what the owner has at those addresses. A touch gives
  * SIGBUS if the owner has nothing there, has a device's memory or an attachment
  * there, or could not make that access itself, and once the share has ended. The
  * mapping cannot be pinned, and a forked child does not inherit it. It outlives
- * this open, and munmap() removes it. Other errors are those of mmap(), and:
+ * this open, and munmap() removes it.
  *
+ * Without @addr, the mapping starts at a multiple of 2 MiB and is padded to one, so
+ * that no other memory comes near it. The padding gives SIGBUS. If munmap() leaves
+ * nothing else of an attachment, the next attach or detach removes the padding.
+ *
+ * The first attach also maps the anchor: one inaccessible page, at the highest
+ * address that is free. If that is unmapped or moved, the attachments that exist
+ * give SIGBUS from then on.
+ *
+ * Other errors are those of mmap(), and:
+ *
+ *  - EEXIST: Another attachment lies in the way of @addr.
+ *  - EDEADLK: The caller's last page is in use, as it is without address randomization,
+ *    and the owner could deadlock with it. The owner is then either the caller's relative
+ *    by fork() with no exec(), or the caller itself, and the bytes reach its main stack.
  *  - ESTALE: The share has ended, or never was.
  *  - EACCES: It lacks the right, or its owner has another effective uid.
  *  - EOPNOTSUPP: The admin has since turned the right off.
@@ -406,6 +421,7 @@ struct usrcache_ioc_attach {
 	__aligned_u64 tag;
 	__aligned_u64 out_addr;
 	__aligned_u64 out_share_len;
+	__aligned_u64 addr;
 };
 
 #define USRCACHE_IOC_ATTACH _IO(USRCACHE_IOC_TYPE, 9)

@@ -1,0 +1,11 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <linux/sched/mm.h>
+
+static inline void probe(struct mm_struct *mm)
+{
+#ifndef OLD
+	mm->get_unmapped_area(NULL, 0, 0, 0, 0);
+#else
+	(void)mm_get_unmapped_area;
+#endif
+}
