@@ -4,8 +4,10 @@ $(foreach name,hit_usrcache hit_local hit_table hit_tail device_hit,\
 	$(eval $(call program,bench/$(name),bench/$(name).c bench/measure.c,usrcache)))
 $(eval $(call program,bench/cost,bench/cost.c bench/measure.c examples/loopback.c,usrcache-verbs usrcache,libibverbs))
 $(eval $(call program,bench/peer,bench/peer.c bench/measure.c,usrcache))
-$(eval $(call program,bench/share,bench/share.c bench/measure.c,usrcache))
-$(O)/bench/share: LOCAL_LIBS = -ldl
+SHARE_BENCH := bench/share_common.c bench/measure.c
+$(eval $(call program,bench/share,bench/share.c $(SHARE_BENCH),usrcache))
+$(foreach name,share_pass share_scale,$(eval $(call program,bench/$(name),bench/$(name).c $(SHARE_BENCH))))
+$(addprefix $(O)/bench/,share share_pass share_scale): LOCAL_LIBS = -ldl
 $(eval $(call program,bench/served,bench/served.c bench/measure.c examples/loopback.c,,libibverbs))
 $(eval $(call program,bench/start,bench/start.c bench/measure.c))
 WORKLOAD := bench/workload.c bench/workload_device.c bench/measure.c examples/loopback.c
