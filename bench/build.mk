@@ -25,3 +25,12 @@ $(UCX_BENCHES:%=$(O)/obj/bench/%.o): LOCAL_CFLAGS += -Wno-unused-parameter \
 $(UCX_BENCHES:%=$(O)/bench/%): LOCAL_LIBS = \
 	$(foreach p,$(UCX_PREFIX),-L$p/lib -Wl$(comma)-rpath$(comma)$p/lib) -lucs -lucm
 endif
+
+# The program exports its hooks. Without -fno-builtin, the one for memcpy() could be made to call itself.
+ifneq ($(MVAPICH_PREFIX),)
+$(O)/obj/bench/share_mpi.o: LOCAL_CFLAGS += -isystem $(MVAPICH_PREFIX)/include
+$(O)/obj/bench/share_mpi_hooks.o: LOCAL_CFLAGS += -fno-builtin
+$(eval $(call program,bench/share_mpi,bench/share_mpi.c bench/share_mpi_hooks.c $(SHARE_BENCH)))
+$(O)/bench/share_mpi: LOCAL_LIBS = -rdynamic -L$(MVAPICH_PREFIX)/lib -Wl,-rpath,$(MVAPICH_PREFIX)/lib \
+	-Wl,--allow-shlib-undefined -lmpi -ldl
+endif
