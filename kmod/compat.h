@@ -325,6 +325,16 @@ struct folio {
 	get_user_pages_remote(mm, start, nr_pages, flags, pages, NULL, locked)
 #endif
 
+/* Before Linux 6.6, GUP has a loop of its own for hugetlb, which ignores FOLL_NOFAULT. */
+static inline bool gup_always_faults(struct vm_area_struct *vma)
+{
+#ifdef HAVE_FOLLOW_HUGETLB_PAGE
+	return vma->vm_flags & VM_HUGETLB;
+#else
+	return false;
+#endif
+}
+
 #ifndef HAVE_FOLL_NOFAULT
 /*
  * FOLL_MLOCK without FOLL_POPULATE takes no faults either: it is how MLOCK_ONFAULT works.

@@ -65,25 +65,34 @@ struct entries {
 /*
  * Here vmf_insert_pfn_prot() searches the resource tree for each page, to learn that it is
  * RAM. That costs more than all the rest of a fault.
+ *
+ * This is called for the first entry, with the page table locked, and sets all of them.
  */
-static int set_pte_entry(pte_t *pte, unsigned long addr, void *data)
+static int set_locked_entries(pte_t *pte, unsigned long addr, void *data)
 {
 	const struct entries *entries = data;
-	unsigned int i = (addr - entries->addr) >> PAGE_SHIFT;
-	bool write = entries->writable & BIT_ULL(i);
-	pte_t entry;
+	const pgprot_t prot[] = {
+		__pgprot(pgprot_val(entries->prot[0]) | _PAGE_SPECIAL),
+		__pgprot(pgprot_val(entries->prot[1]) | _PAGE_SPECIAL | _PAGE_DIRTY),
+	};
+	u64 which;
 
-	if (!(entries->which & BIT_ULL(i)) || !pte_none(ptep_get(pte)))
-		return 0;
-	entry = pte_mkspecial(pfn_pte(page_to_pfn(entries->pages[i]), entries->prot[write]));
-	set_pte_at(entries->vma->vm_mm, addr, pte, write ? pte_mkdirty(entry) : entry);
+	for (which = entries->which; which; which &= which - 1) {
+		unsigned int i = __ffs64(which);
+		bool write = entries->writable & BIT_ULL(i);
+		pte_t entry;
+
+		if (!pte_none(ptep_get(pte + i)))
+			continue;
+		entry = pfn_pte(page_to_pfn(entries->pages[i]), prot[write]);
+		set_pte_at(entries->vma->vm_mm, addr + i * PAGE_SIZE, pte + i, entry);
+	}
 	return 0;
 }
 
 static void set_entries(struct entries *entries)
 {
-	apply_to_page_range(entries->vma->vm_mm, entries->addr, fls64(entries->which) * PAGE_SIZE,
-			    set_pte_entry, entries);
+	apply_to_page_range(entries->vma->vm_mm, entries->addr, PAGE_SIZE, set_locked_entries, entries);
 }
 #else
 /* Other architectures' set_pte_at() needs symbols that are not exported. */

@@ -45,12 +45,12 @@ static inline unsigned long usrcache_batch_addr(const struct usrcache_batch *bat
 	return batch->addr + i * PAGE_SIZE;
 }
 
-/* Gives the group [*@from, *@to) of pages that are faulted in together with the wanted one. */
-static inline void usrcache_batch_group(const struct usrcache_batch *batch, unsigned int *from,
-					unsigned int *to)
+/* Returns the bits of the pages that are faulted in together with the wanted one. */
+static inline u64 usrcache_batch_group(const struct usrcache_batch *batch)
 {
-	*from = ALIGN_DOWN(batch->wanted, USRCACHE_GROUP_PAGES);
-	*to = min(*from + USRCACHE_GROUP_PAGES, batch->nr);
+	unsigned int from = ALIGN_DOWN(batch->wanted, USRCACHE_GROUP_PAGES);
+
+	return GENMASK_ULL(min(from + USRCACHE_GROUP_PAGES, batch->nr) - 1, from);
 }
 
 void usrcache_batches_invalidate(struct usrcache_sharer *owner, const struct usrcache_invalidation *inv);

@@ -126,13 +126,17 @@ void usrcache_chunk_mark(struct usrcache_chunk *chunk, unsigned long addr, u64 p
 {
 	unsigned int base = (addr - chunk->in_peer.start) >> PAGE_SHIFT;
 	struct usrcache_chunk_list *list = chunk->list;
-	s64 bytes = 0;
+	int before = bitmap_weight(chunk->mapped, CHUNK_PAGES);
+	s64 bytes;
 
 	lockdep_assert_held(&list->owner->space->lock);
 
-	for (; pages; pages &= pages - 1)
-		if (!__test_and_set_bit(base + __ffs64(pages), chunk->mapped))
-			bytes += PAGE_SIZE;
+	while (pages) {
+		u64 run = usrcache_take_run(&pages);
+
+		bitmap_set(chunk->mapped, base + __ffs64(run), hweight64(run));
+	}
+	bytes = (s64)(bitmap_weight(chunk->mapped, CHUNK_PAGES) - before) * PAGE_SIZE;
 	chunk->marks++;
 	usrcache_count(list->counts, USRCACHE_SHARE_MAPPED_BYTES, bytes);
 	usrcache_count(list->counts, USRCACHE_SHARE_FAULTED_BYTES, bytes);

@@ -19,6 +19,16 @@ struct usrcache_chunk_list {
 	struct list_head head;
 };
 
+/* Removes the lowest run of ones from a mask of pages that is not zero, and returns it. */
+static inline u64 usrcache_take_run(u64 *pages)
+{
+	/* Adding a run's lowest bit clears the run, and sets only the bit after it. */
+	u64 run = *pages & ~(*pages + BIT_ULL(__ffs64(*pages)));
+
+	*pages &= ~run;
+	return run;
+}
+
 /* For faults. */
 struct usrcache_chunk *usrcache_chunk_get(struct usrcache_chunk_list *list,
 					  struct usrcache_anchor *anchor, struct vm_area_struct *vma,

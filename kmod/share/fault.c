@@ -152,16 +152,17 @@ static vm_fault_t attachment_mkwrite(struct vm_fault *vmf)
 	struct usrcache_attachment *attachment = attachment_of(vmf->vma);
 	struct usrcache_chunk *chunk;
 	struct usrcache_batch batch;
-	unsigned int from, to;
 	vm_fault_t ret;
+	u64 group;
 
 	batch_init(&batch, vmf);
 	chunk = usrcache_chunk_get(&attachment->share->mirror.chunks, attachment->anchor, vmf->vma,
 				   batch.peer_addr, batch.addr);
 	if (!chunk)
 		return VM_FAULT_OOM;
-	usrcache_batch_group(&batch, &from, &to);
-	usrcache_chunk_discard(chunk, usrcache_batch_addr(&batch, from), usrcache_batch_addr(&batch, to) - 1);
+	group = usrcache_batch_group(&batch);
+	usrcache_chunk_discard(chunk, usrcache_batch_addr(&batch, __ffs64(group)),
+			       usrcache_batch_addr(&batch, fls64(group)) - 1);
 
 	ret = fault_batch(vmf, &batch);
 	/* Without NOPAGE the caller goes on to use the mapping, even after a RETRY. */

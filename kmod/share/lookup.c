@@ -72,12 +72,9 @@ static unsigned int find_run(struct mm_struct *mm, struct usrcache_batch *batch,
 static void find_runs(struct mm_struct *mm, struct usrcache_batch *batch, u64 which, bool write)
 {
 	while (which) {
-		unsigned int from = __ffs64(which);
-		/* Adding a run's lowest bit clears the run, and sets the bit after it. */
-		u64 run = which & ~(which + BIT_ULL(from));
+		u64 run = usrcache_take_run(&which);
 
-		find_run(mm, batch, from, fls64(run), write);
-		which &= ~run;
+		find_run(mm, batch, __ffs64(run), fls64(run), write);
 	}
 }
 
@@ -140,8 +137,7 @@ static int find_pages(struct usrcache_mirror *mirror, struct usrcache_batch *bat
 
 	if (!vma)
 		return -EFAULT;
-	/* Up to Linux 6.1 hugetlb ignores FOLL_NOFAULT. */
-	if (is_vm_hugetlb_page(vma) && !may_allocate)
+	if (gup_always_faults(vma) && !may_allocate)
 		return -EAGAIN;
 	clip(batch, vma, &from, &to);
 	/* A reader takes writable pages as such, which spares it a second fault. */
@@ -176,6 +172,32 @@ static bool waits_for_nobody(struct vm_area_struct *vma)
 }
 
 /*
+ * Tells whether a load of memory that is not there yet should get a page that it could write. A
+ * store is likely to follow, and would otherwise replace the zero page, or split the huge one.
+ * A private mapping of a file is left to share the file's pages.
+ */
+static bool load_prepares_for_store(struct vm_area_struct *vma, const struct usrcache_batch *batch)
+{
+	return batch->may_write && vma->vm_flags & VM_WRITE &&
+	       (vma_is_anonymous(vma) || vma->vm_flags & VM_SHARED || is_vm_hugetlb_page(vma));
+}
+
+/* Returns the run of empty entries around the wanted page, within @group, or 0 if its own is not empty. */
+static u64 empty_run(struct vm_area_struct *vma, struct usrcache_batch *batch, u64 group)
+{
+	u64 absent, run, wanted = BIT_ULL(batch->wanted);
+
+	if (is_vm_hugetlb_page(vma))
+		return peek_pages(vma->vm_mm, batch, batch->wanted, batch->wanted + 1, FOLL_NOFAULT, NULL) > 0 ?
+		       0 : wanted;
+	absent = usrcache_page_tables_read(vma->vm_mm, batch->addr, __ffs64(group), fls64(group),
+					   batch->pages).absent;
+	for (run = 0; absent && !(run & wanted);)
+		run = usrcache_take_run(&absent);
+	return run & wanted ? run : 0;
+}
+
+/*
  * Takes the fault that the owner would, with its mmap lock. GUP drops that while it waits
  * for a disk or for userfaultfd, and then clears *@locked. With no @locked it could not, so
  * then only memory that waits for nobody is faulted in.
@@ -183,27 +205,32 @@ static bool waits_for_nobody(struct vm_area_struct *vma)
 static int fault_in(struct mm_struct *mm, struct usrcache_batch *batch, int *locked)
 {
 	struct vm_area_struct *vma = find_mapping(mm, batch);
-	unsigned int from, to, group_from, group_to, flags = batch->write ? FOLL_WRITE : 0;
-	unsigned int wanted = batch->wanted;
+	unsigned int from, to, flags = batch->write ? FOLL_WRITE : 0;
+	u64 pages = BIT_ULL(batch->wanted), empty = 0;
 	long ret;
 
 	if (!vma || (!locked && !waits_for_nobody(vma)))
 		return -EFAULT;
-	clip(batch, vma, &from, &to);
-	usrcache_batch_group(batch, &group_from, &group_to);
-	/* A page that the peer has not asked for might never come, and a huge page needs one fault. */
-	if (!waits_for_nobody(vma) || is_vm_hugetlb_page(vma)) {
-		group_from = wanted;
-		group_to = wanted + 1;
+	/* Elsewhere, a page that the peer has not asked for might never come. */
+	if (waits_for_nobody(vma)) {
+		clip(batch, vma, &from, &to);
+		if (!is_vm_hugetlb_page(vma))
+			pages = usrcache_batch_group(batch) & GENMASK_ULL(to - 1, from);
+		empty = empty_run(vma, batch, pages);
 	}
-	from = max(from, group_from);
+	if (empty) {
+		pages = empty;
+		flags |= load_prepares_for_store(vma, batch) ? FOLL_WRITE : 0;
+		/* Otherwise the kernel drops the lock after each write fault in shared memory. */
+		locked = NULL;
+	}
 
-	ret = peek_pages(mm, batch, wanted, min(to, group_to), flags, locked);
+	ret = peek_pages(mm, batch, batch->wanted, fls64(pages), flags, locked);
 	if (ret <= 0)
 		return ret == -EFAULT || ret == -EHWPOISON ? -EFAULT : -EAGAIN;
 	/* If the lock has been dropped, there may be another mapping by now. */
-	if (from < wanted && (!locked || *locked))
-		peek_pages(mm, batch, from, wanted, flags, locked);
+	if (__ffs64(pages) < batch->wanted && (!locked || *locked))
+		peek_pages(mm, batch, __ffs64(pages), batch->wanted, flags, locked);
 	return 0;
 }
 

@@ -42,14 +42,16 @@ static void read_small(const pte_t *pte, unsigned int from, unsigned int to, str
 	for (; from < to; from++, pte++, bit <<= 1) {
 		pte_t entry = READ_ONCE(*pte);
 
-		if (!pte_present(entry)) {
+		if (pte_none(entry))
 			masks->absent |= bit;
-		} else if (!pte_protnone(entry) && !pte_special(entry)) {
-			pages[from] = pte_page(entry);
-			masks->present |= bit;
-			masks->writable |= pte_write(entry) ? bit : 0;
-			masks->dirty |= pte_dirty(entry) ? bit : 0;
-		}
+		if (!pte_present(entry) || pte_protnone(entry))
+			continue;
+		if (pte_special(entry) && !is_zero_pfn(pte_pfn(entry)))
+			continue;
+		pages[from] = pte_page(entry);
+		masks->present |= bit;
+		masks->writable |= pte_write(entry) ? bit : 0;
+		masks->dirty |= pte_dirty(entry) ? bit : 0;
 	}
 }
 
@@ -90,11 +92,11 @@ struct usrcache_entry_masks usrcache_page_tables_read(struct mm_struct *mm, unsi
 		pmd_t pmd = read_pmd(mm, at);
 
 		next = min_t(unsigned int, to, from + PTRS_PER_PTE - pte_index(at));
-		if (!pmd_present(pmd))
+		if (pmd_none(pmd))
 			masks.absent |= GENMASK_ULL(next - 1, from);
 		else if (is_table(pmd))
 			read_small(pte_offset_kernel(&pmd, at), from, next, pages, &masks);
-		else if (pmd_trans_huge(pmd) && !pmd_protnone(pmd))
+		else if (pmd_present(pmd) && pmd_trans_huge(pmd) && !pmd_protnone(pmd))
 			read_huge(pmd, at, from, next, pages, &masks);
 	}
 	rcu_read_unlock();

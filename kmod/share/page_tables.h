@@ -6,8 +6,8 @@
 
 /**
  * struct usrcache_entry_masks - What up to 64 page table entries say, with a bit for each
- * @absent: It maps no page.
- * @present: It maps an ordinary page. An entry that is in neither mask is for GUP to judge.
+ * @absent: It is empty.
+ * @present: It maps an ordinary page or the zero page. An entry in neither mask is for GUP to judge.
  * @writable: It is present, and allows writing.
  * @dirty: It is present, and dirty.
  */
