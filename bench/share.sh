@@ -22,5 +22,5 @@ beside_xpmem() {
 		[ -z "$1" ] || { insmod "/host$1"; count "/host$2" XPMEM; }' "$1" "$module" "$library"
 }
 
-# share_tables [AWK OPTION...]
+# share_tables -v growth=0|1
 share_tables() { awk "$@" -f "$TOP/bench/share.awk"; }

@@ -14,4 +14,7 @@ struct copies {
 
 extern struct copies copies;
 
+/* From UCX. */
+unsigned int ucp_worker_progress(void *worker);
+
 #endif

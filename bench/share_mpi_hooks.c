@@ -19,8 +19,6 @@
 
 struct copies copies;
 
-unsigned int ucp_worker_progress(void *worker);
-
 /* A rank that waits calls this in a loop. It gives the one processor to the other rank instead. */
 EXPORTED unsigned int ucp_worker_progress(void *worker)
 {

@@ -73,7 +73,7 @@ static void choose_offsets(const struct pass *pass)
 	touches = pass->len / pass->stride;
 	for (size_t i = 0; i < touches; i++)
 		offsets[i] = (pass->order == BACKWARD ? touches - 1 - i : i) * pass->stride;
-	for (size_t i = touches - 1; pass->order == RANDOM && i; i--) {
+	for (size_t i = 1; pass->order == RANDOM && i < touches; i++) {
 		size_t other = rand_r(&seed) % (i + 1), offset = offsets[i];
 
 		offsets[i] = offsets[other];

@@ -11,4 +11,4 @@ say "shares, in guest instructions"
 beside_xpmem '
 	/run/usrcache/bench/share_pass "$1"
 	/run/usrcache/bench/share "$1"
-	[ "$2" != usrcache ] || /run/usrcache/bench/share' | share_tables
+	[ "$2" != usrcache ] || /run/usrcache/bench/share' | share_tables -v growth=0

@@ -10,4 +10,4 @@
 MVAPICH=$(conda_package mvapich 4.1)
 build MVAPICH_PREFIX="$MVAPICH" "$BUILD/bench/share_mpi"
 say "MPI on one node, in guest instructions"
-beside_xpmem "$(printf '%q ' "$TOP/bench/share_mpi.sh" "$MVAPICH")"'"$@"' | share_tables
+beside_xpmem "$(printf '%q ' "$TOP/bench/share_mpi.sh" "$MVAPICH")"'"$@"' | share_tables -v growth=0
