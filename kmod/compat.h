@@ -166,6 +166,16 @@ static inline bool fault_holds_mmap_lock(const struct vm_fault *vmf)
 #endif
 }
 
+/* Whether nothing can ever be mapped above TASK_SIZE. On x86, personality() changes a 32-bit task's. */
+static inline bool task_size_is_final(void)
+{
+#ifdef CONFIG_X86
+	return TASK_SIZE == TASK_SIZE_MAX;
+#else
+	return true;
+#endif
+}
+
 #ifndef HAVE_PTEP_GET
 #define ptep_get(pte) READ_ONCE(*(pte))
 #endif

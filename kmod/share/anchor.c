@@ -16,7 +16,8 @@
  * A registration may then hold the anchor while it waits for the anon_vma of a mapping above.
  * No owner may ever hold such a lock, which rules out two things: the relatives that fork() has
  * given the same anon_vmas, and the peer's own memory above the anchor. Its memory below is
- * safe, since a registration has taken that lock before it comes to the anchor.
+ * safe, since a registration has taken that lock before it comes to the anchor. Splitting a huge
+ * page invalidates all of a page table's range, so such an anchor is at the start of one.
  */
 #include <linux/anon_inodes.h>
 #include <linux/file.h>
@@ -24,6 +25,7 @@
 #include <linux/module.h>
 #include <linux/rmap.h>
 #include <linux/sched/mm.h>
+#include <linux/sizes.h>
 #include <linux/slab.h>
 
 #include "compat.h"
@@ -104,17 +106,32 @@ static const struct file_operations anchor_fops = {
 	.release = anchor_release,
 };
 
-static unsigned long map_highest(struct file *file)
+static unsigned long map_at(struct file *file, unsigned long addr)
 {
-	unsigned long addr;
+	return vm_mmap(file, addr, PAGE_SIZE, PROT_NONE, MAP_PRIVATE | MAP_FIXED_NOREPLACE, 0);
+}
 
-	addr = vm_mmap(file, TASK_SIZE - PAGE_SIZE, PAGE_SIZE, PROT_NONE,
-		       MAP_PRIVATE | MAP_FIXED_NOREPLACE, 0);
-	if (!IS_ERR_VALUE(addr))
-		return addr;
-	/* This is above all else, and leaves the stack its limit, or an eighth of the addresses. */
-	addr = max(current->mm->mmap_base, TASK_SIZE - TASK_SIZE / 8);
-	return vm_mmap(file, addr & PAGE_MASK, PAGE_SIZE, PROT_NONE, MAP_PRIVATE, 0);
+/* Maps the anchor at a multiple of PMD_SIZE, and if possible above everything but the stack. */
+static unsigned long map_below_stack(struct file *file)
+{
+	/* This leaves the stack its limit, less 2 MiB at most, or else an eighth of all addresses. */
+	unsigned long lowest_stack = max(current->mm->mmap_base, TASK_SIZE - TASK_SIZE / 8);
+	unsigned long addr = ALIGN_DOWN(lowest_stack + SZ_2M - PAGE_SIZE, PMD_SIZE), step, ret;
+
+	for (step = PMD_SIZE; step < addr; addr -= step, step *= 2) {
+		ret = addr < TASK_SIZE ? map_at(file, addr) : -EEXIST;
+		if (ret != -EEXIST)
+			return ret;
+	}
+	return -ENOMEM;
+}
+
+static void map_anchor(struct usrcache_anchor *anchor, struct file *file)
+{
+	anchor->addr = task_size_is_final() ? map_at(file, TASK_SIZE - PAGE_SIZE) : -EEXIST;
+	anchor->is_last = !IS_ERR_VALUE(anchor->addr);
+	if (!anchor->is_last)
+		anchor->addr = map_below_stack(file);
 }
 
 /* Gives the new mapping its anon_vma, and makes it the peer's anchor. */
@@ -135,7 +152,6 @@ static int install(struct usrcache_anchor *anchor, const struct file *file)
 	if (!vma->anon_vma)
 		goto out_unlock;
 
-	anchor->is_last = vma->vm_end == TASK_SIZE;
 	anchor->lock = &vma->anon_vma->root->rwsem;
 	refcount_inc(&anchor->ref);
 	spin_lock(&peer->space->lock);
@@ -165,7 +181,7 @@ static struct usrcache_anchor *anchor_create(struct usrcache_sharer *peer)
 		return ERR_CAST(file);
 	}
 
-	anchor->addr = map_highest(file);
+	map_anchor(anchor, file);
 	if (IS_ERR_VALUE(anchor->addr)) {
 		err = anchor->addr;
 	} else {

@@ -49,24 +49,17 @@ static int attachment_mmap(struct file *file, struct vm_area_struct *vma)
 static int attachment_release(struct inode *inode, struct file *file)
 {
 	struct usrcache_attachment *attachment = file->private_data;
-	struct usrcache_sharer *peer = attachment->anchor->peer;
+	struct usrcache_anchor *anchor = attachment->anchor;
 	struct usrcache_share *share = attachment->share;
-
-	mutex_lock(&peer->mutex);
-	interval_tree_remove(&attachment->by_tag, &peer->tags);
-	spin_lock(&peer->list_lock);
-	list_del(&attachment->shrunk);
-	spin_unlock(&peer->list_lock);
-	mutex_unlock(&peer->mutex);
 
 	usrcache_mirror_unlink(&share->mirror, &attachment->link);
 	put_page(virt_to_page(attachment->link.page));
 	usrcache_uncharge_attachment(usrcache_mirror_space(&share->mirror));
 	/* The address_space may be freed with the anchor, and the file outlives this call. */
 	file->f_mapping = inode->i_mapping;
-	usrcache_anchor_put(attachment->anchor);
+	usrcache_detach_remove(anchor->peer, attachment);
+	usrcache_anchor_put(anchor);
 	usrcache_share_put(share);
-	kfree(attachment);
 	return 0;
 }
 
@@ -105,15 +98,10 @@ static struct file *attachment_create(const struct usrcache_call *call, struct u
 	attachment->len = arg->len;
 	attachment->tag = arg->tag;
 	attachment->rights = rights;
-	INIT_LIST_HEAD(&attachment->shrunk);
 	get_page(virt_to_page(call->ctx->page));
 	attachment->link.page = call->ctx->page;
 	usrcache_mirror_link(&share->mirror, &attachment->link);
-
-	attachment->by_tag.start = arg->tag;
-	attachment->by_tag.last = arg->tag;
-	lockdep_assert_held(&peer->mutex);
-	interval_tree_insert(&attachment->by_tag, &peer->tags);
+	usrcache_detach_add(peer, attachment);
 	/* All such files share one anonymous inode, which is never freed. */
 	WRITE_ONCE(peer->mapping.host, file_inode(file));
 	file->f_mapping = &peer->mapping;
@@ -160,7 +148,6 @@ static int attachment_map(const struct usrcache_call *call, struct usrcache_shar
 		addr = -ESTALE;
 	else
 		addr = vm_mmap(file, arg->addr, len, prot, MAP_SHARED | (arg->addr ? MAP_FIXED : 0), 0);
-	/* A last reference is dropped only on the way back to user space, without the mutex. */
 	fput(file);
 	if (IS_ERR_VALUE(addr))
 		return addr;

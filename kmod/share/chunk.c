@@ -6,7 +6,8 @@
  * of the chunk instead, and the peer waits for a chunk's users before it unmaps any of those.
  *
  * Several tasks may zap the same pages at once. A page's bit is cleared only after a zap, so
- * none of them returns before the entries have gone.
+ * none of them returns before the entries have gone. One that finds them cleared already still
+ * flushes the TLBs: tlb_finish_mmu() does so whenever another flush is pending.
  */
 #include <linux/mm.h>
 #include <linux/slab.h>

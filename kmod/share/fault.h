@@ -16,7 +16,8 @@
  * @rights: Those of the share that it depends on.
  * @low: No piece lies below this address. The mmap lock guards it and @high.
  * @high: Nor at or above this one. It is zero until the attachment is mapped.
- * @by_tag: In the peer's tree of tags, under its mutex.
+ * @ref: Keeps the struct itself, but nothing that it points to. The file has one.
+ * @by_tag: In the peer's tree of tags, until it has been detached by tag or released.
  * @shrunk: Empty, or in the peer's list of that name.
  * @failed: The last access that failed while the mmap lock was dropped: see failure_of().
  * @link: Tells the peer's open when the share ends. We hold a reference to its page.
@@ -31,6 +32,7 @@ struct usrcache_attachment {
 
 	unsigned long low;
 	unsigned long high;
+	refcount_t ref;
 	struct interval_tree_node by_tag;
 	struct list_head shrunk;
 	atomic_long_t failed;

@@ -13,7 +13,7 @@
  * the same event as mprotect() does, but leaves the mapping's rights as they were. Any later
  * change that replaces, shares or cleans a page is an event of its own.
  *
- * Whoever raises this event holds the mmap lock, and has already set the new rights.
+ * mprotect() has set the new rights before it raises the event, and holds the mmap lock.
  */
 static bool leaves_pages_usable(struct mm_struct *mm, const struct usrcache_invalidation *inv)
 {
@@ -52,7 +52,10 @@ static void sharer_invalidate(struct usrcache_sharer *sharer, const struct usrca
 	else if (!leaves_pages_usable(sharer->space->mm, inv))
 		usrcache_chunks_unmap(sharer, inv->start, inv->end - 1);
 
-	/* Free chunks only on these two. Other events can race with a fault in the same attachment. */
+	/*
+	 * Free chunks only on these two. Other events can race with a fault in the same attachment.
+	 * Up to Linux 6.1 hugetlb raises UNMAP with no mmap lock, but only within its own mapping.
+	 */
 	if (inv->event == MMU_NOTIFY_UNMAP || inv->event == MMU_NOTIFY_RELEASE)
 		forget_attachments(sharer, inv);
 }

@@ -23,17 +23,16 @@
  * Locks nest in this order:
  *
  *   a sharer's mutex
- *     a peer's mmap lock. An owner's is only tried under it.
+ *     an mmap lock. A fault that holds the peer's only tries the owner's.
  *       whatever the caller of a notifier holds: page locks, i_mmap and anon_vma locks
  *         a chunk's users, for which the peer waits before it unmaps the chunk
  *           the peer's anchor, for reading
- *             the locks that other drivers take in the peer's notifiers
- *               a space's lock
+ *             the locks that other drivers take in the peer's notifiers; a sharer's mirror lock
+ *               a space's lock; a sharer's list lock
  *                 the peer's page table lock
  *
- * A sharer's mirror lock and list lock have nothing under them. A zap holds no lock of
- * the owner's, so one that waits for a peer delays only those who want the same pages.
- * Nothing waits for a peer's mmap lock or for user space while it takes pages away.
+ * A zap holds none of the owner's locks in this module, so one that has to wait for a peer delays
+ * only those who want the same pages. It never waits for an mmap lock, or for user space.
  */
 #ifndef USRCACHE_SHARER_H
 #define USRCACHE_SHARER_H
@@ -55,9 +54,9 @@
  * @mirror_lock: Guards @mirrors, and their lists of attachments.
  * @mirrors: One for each of its shares.
  * @reaper_guard: NULL unless it has a share. Only reaper.c looks at it.
- * @mutex: Held to make the anchor, and to detach. It guards @tags, and keeps those attachments.
+ * @mutex: Held to attach and to detach. Only the address space's own ioctls wait for it.
+ * @list_lock: Guards @tags and @shrunk.
  * @tags: Its attachments, by their tags.
- * @list_lock: Guards @shrunk.
  * @shrunk: Attachments of which the program has unmapped a piece, and so perhaps left only padding.
  * @mapping: Shared by its attachments' files, so that they use no lock of the whole node.
  */
@@ -77,8 +76,8 @@ struct usrcache_sharer {
 	struct usrcache_reaper_guard *reaper_guard;
 
 	struct mutex mutex;	/* see above */
-	struct rb_root_cached tags;
 	spinlock_t list_lock;	/* see above */
+	struct rb_root_cached tags;
 	struct list_head shrunk;
 	struct address_space mapping;
 };

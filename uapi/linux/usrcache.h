@@ -396,16 +396,17 @@ enum usrcache_attach_flags {
  * that no other memory comes near it. The padding gives SIGBUS. If munmap() leaves
  * nothing else of an attachment, the next attach or detach removes the padding.
  *
- * The first attach also maps the anchor: one inaccessible page, at the highest
- * address that is free. If that is unmapped or moved, the attachments that exist
- * give SIGBUS from then on.
+ * The first attach also maps the anchor, an inaccessible page. It is the caller's
+ * last page, or if that is in use, one below the main stack. If the anchor is
+ * unmapped or moved, the attachments that exist give SIGBUS from then on.
  *
  * Other errors are those of mmap(), and:
  *
  *  - EEXIST: Another attachment lies in the way of @addr.
- *  - EDEADLK: The caller's last page is in use, as it is without address randomization,
- *    and the owner could deadlock with it. The owner is then either the caller's relative
- *    by fork() with no exec(), or the caller itself, and the bytes reach its main stack.
+ *  - EDEADLK: The anchor is below the stack, as it is without address randomization and
+ *    in 32-bit programs on x86, and the owner could deadlock on it. The owner is the
+ *    caller's relative by fork() with no exec(); or it is the caller, and the bytes
+ *    reach memory above the anchor.
  *  - ESTALE: The share has ended, or never was.
  *  - EACCES: It lacks the right, or its owner has another effective uid.
  *  - EOPNOTSUPP: The admin has since turned the right off.
