@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
 # shellcheck shell=bash
 # Runs a command in a QEMU guest that has the module, soft-RoCE and no network.
+# It also has the module in selftests/driver, which does nothing until a test opens it.
 
 GUEST_MODULES=(virtio_pci 9pnet_virtio 9p dummy rdma_rxe ib_uverbs rdma_ucm loop ext4 zram)
 # Older kernels ask for these at run time. Newer ones have none.
@@ -26,8 +27,9 @@ module_commands() {
 }
 
 make_initramfs() {
-	local dir=$1 kernel=$2 root=$1/root busybox module n=100
+	local dir=$1 kernel=$2 root=$1/root busybox module n=100 stage
 
+	stage=$BUILD/driver-$(basename "$kernel")
 	busybox=$(command -v busybox)
 	! is_arm64 "$kernel" || busybox=$kernel/arm64/usr/bin/busybox
 	mkdir -p "$root/modules"
@@ -39,6 +41,8 @@ make_initramfs() {
 				xzcat -f "$module" >"$root/modules/$n-$(basename "$module" .xz)"
 			done
 	fi
+	(flock 9; build_for "$kernel" other-driver DRIVER_DIR="$stage") 9>"$stage.lock"
+	cp "$stage/other_driver.ko" "$root/modules"
 	(cd "$root" && find . | cpio --quiet -o -H newc) >"$dir/initramfs"
 	rm -r "$root"
 }
@@ -59,11 +63,11 @@ module_for() {
 # These two set guest()'s "machine", "arguments" and "port": the QEMU to run, the
 # kernel's command line, and the serial port on which the command runs.
 x86_machine() {
-	local count=$1
+	local count=$1 cpus=${2:-2} emulated=${3:-}
 
 	# Emulated "rep movsb" goes a byte at a time, so only the counting guest has it.
-	machine=(-accel 'tcg,thread=multi' -smp '2,sockets=2' -cpu 'max,la57=off,erms=off,fsrm=off')
-	! has_kvm || machine=(-accel kvm "${machine[@]}")
+	machine=(-accel 'tcg,thread=multi' -smp "$cpus,sockets=2" -cpu 'max,la57=off,erms=off,fsrm=off')
+	[ -n "$emulated" ] || ! has_kvm || machine=(-accel kvm "${machine[@]}")
 	[ -z "$count" ] || machine=(-accel tcg -icount 'shift=0,sleep=off' -smp 1 -cpu 'max,la57=off')
 	# q35: on the default machine, ACPI interrupt routing times out under KASAN.
 	machine=(qemu-system-x86_64 -M q35 "${machine[@]}" -serial chardev:console -serial stdio)
@@ -74,12 +78,12 @@ x86_machine() {
 }
 
 arm64_machine() {
-	local count=$1 kernel=$2
+	local count=$1 cpus=$2 kernel=$3
 
 	[ -z "$count" ] || die "--count is for x86 guests"
 	need qemu-system-arm:qemu-system-aarch64
 	# The board has one serial port, so the second is a card.
-	machine=(qemu-system-aarch64 -M virt -accel 'tcg,thread=multi' -smp '2,sockets=2'
+	machine=(qemu-system-aarch64 -M virt -accel 'tcg,thread=multi' -smp "$cpus,sockets=2"
 		-cpu neoverse-n1 -serial chardev:console
 		-chardev 'stdio,id=job' -device 'pci-serial,chardev=job')
 	arguments="console=ttyAMA0 SYSTEM=\"$(realpath "$kernel/arm64")\"" port=/dev/ttyS0
@@ -94,7 +98,7 @@ qemu_spoiled_boot() { grep -q 'int3: 0000' "$1" && grep -q 'Modules linked in:[[
 # those of "./run guest". The command runs in the current folder, read-only;
 # $RESULTS is writable. Never call it as a condition, where "set -e" is off.
 guest() {
-	local name=6.12 user=0 limit=900 share='' count='' numa='' append=''
+	local name=6.12 user=0 limit=900 share='' count='' numa='' append='' cpus=2 emulated=''
 	local kernel module initramfs machine arguments port programs console status
 
 	while :; do
@@ -103,6 +107,8 @@ guest() {
 		--timeout) limit=${2:?--timeout needs a value}; shift ;;
 		--results) share=$(realpath "${2:?--results needs a value}"); shift ;;
 		--append) append=${2:?--append needs a value}; shift ;;
+		--cpus) cpus=${2:?--cpus needs a value}; shift ;;
+		--emulated) emulated=1 ;;
 		--user) user=1000 ;;
 		--count) count=1 ;;
 		--numa) numa=1 ;;
@@ -113,16 +119,22 @@ guest() {
 		shift
 	done
 	[ $# -gt 0 ] || die "give the guest a command to run"
+	[[ $cpus =~ ^([1-9][0-9]*[02468]|[2468])$ ]] || die "--cpus needs an even number, for two sockets"
+	[[ -z $count || $cpus = 2 ]] || die "--count has one processor, so it cannot take --cpus"
 
 	need_guest
 	kernel=$(kernel_dir "$name")
 	module=$(module_for "$kernel")
 	initramfs=$CACHE/initramfs-$({
 		echo "$kernel ${GUEST_MODULES[*]} ${GUEST_CHECKSUMS[*]}"
-		cat "$kernel/release" "$TOP/selftests/guest/init"
+		cat "$kernel/release" "$TOP"/selftests/{guest/init,driver/{Kbuild,other_driver.[ch]}}
 	} | sha256sum | cut -c-12)
 	cached "$initramfs" make_initramfs "$kernel"
-	if is_arm64 "$kernel"; then arm64_machine "$count" "$kernel"; else x86_machine "$count"; fi
+	if is_arm64 "$kernel"; then
+		arm64_machine "$count" "$cpus" "$kernel"
+	else
+		x86_machine "$count" "$cpus" "$emulated"
+	fi
 	programs=$(build_dir_for "$kernel")
 
 	[ -n "$share" ] || share=$(mktemp -d "$BUILD/guest.XXXXXX")
@@ -141,8 +153,8 @@ guest() {
 	cp "$TOP/selftests/guest/main" "$share/main"
 
 	[ -z "$numa" ] || machine+=(
-		-object 'memory-backend-ram,id=m0,size=2G' -numa 'node,cpus=0,memdev=m0'
-		-object 'memory-backend-ram,id=m1,size=2G' -numa 'node,cpus=1,memdev=m1')
+		-object 'memory-backend-ram,id=m0,size=2G' -numa "node,cpus=0-$((cpus / 2 - 1)),memdev=m0"
+		-object 'memory-backend-ram,id=m1,size=2G' -numa "node,cpus=$((cpus / 2))-$((cpus - 1)),memdev=m1")
 
 	for _ in 1 2; do
 		timeout --foreground -k 5 "$limit" "${machine[@]}" \

@@ -39,6 +39,15 @@ selftests: $(SELFTESTS) $(call shared,usrcache)
 	echo timeout=1800 >$(KSELFTEST)/usrcache/settings
 	printf 'usrcache:%s\n' $(SELFTEST_NAMES) >$(KSELFTEST)/kselftest-list.txt
 
+# The module that the guest loads for share_notifier_test and share_gpu_driver_test.
+DRIVER_DIR ?= $(O)/driver
+
+.PHONY: other-driver
+other-driver:
+	@mkdir -p $(DRIVER_DIR)
+	cp -p $(addprefix selftests/driver/,Kbuild other_driver.c other_driver.h) $(DRIVER_DIR)
+	$(MAKE) -C $(KDIR) M=$(abspath $(DRIVER_DIR)) $(if $(WERROR),W=1 KCFLAGS=-Werror) modules
+
 include selftests/soak/build.mk
 include selftests/runtimes/build.mk
 include selftests/gpu/build.mk

@@ -8,6 +8,8 @@
 #:     --timeout S    give up after S seconds (900; 0 for never)
 #:     --append WORDS add these to the kernel's command line
 #:     --numa         two memory nodes
+#:     --cpus N       so many processors, an even number (2); the debug kernel uses 8 at most
+#:     --emulated     never use this machine's KVM, so that kvm_amd loads in the guest
 #:     --count        one processor, whose clock advances 1 ns per instruction
 
 need_guest

@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: MIT
 # shellcheck shell=bash
-#: ./run soak MINUTES [--kernel K]
+#: ./run soak MINUTES [--kernel K] [--cpus N]
 #:     Checks RDMA transfers while mappings change, under compaction, KSM, huge
 #:     page collapse, swap, NUMA balancing and OOM kills. Then, for as long again,
-#:     compares random programs with and without usrcache. K is as for "guest".
+#:     compares random programs with and without usrcache. K and N are as for "guest".
 
-[[ ${1:-} =~ ^[1-9][0-9]*$ && ($# = 1 || $#${2:-} = 3--kernel) ]] ||
+[[ ${1:-} =~ ^[1-9][0-9]*$ && $#${2:-}${4:-} =~ ^(1|3--(kernel|cpus)|5--kernel--cpus|5--cpus--kernel)$ ]] ||
 	die "usage: $(usage "$COMMAND" | sed -n 1p)"
 need_guest
 KSRC=$(kernel_source)
