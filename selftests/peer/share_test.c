@@ -385,6 +385,8 @@ TEST_F(share, attachments_are_cached_within_a_bound)
 
 TEST_F(share, reclaim_takes_pages_back_with_the_peers_writes)
 {
+	if (read_field("/proc/meminfo", "SwapFree:") <= 0)
+		SKIP(return, "needs swap");
 	/*
 	 * Reclaim passes over a page that waits in another processor's batch for the LRU list, and an
 	 * idle processor need never empty its batch.
@@ -398,8 +400,7 @@ TEST_F(share, reclaim_takes_pages_back_with_the_peers_writes)
 	for (int byte = 2; byte < 5; byte++) {
 		EXPECT_EQ(0, PEER_STORES(self->owned, byte));
 		EXPECT_LT(0, MAPPED_BYTES());
-		EXPECT_TRUE(read_field("/proc/meminfo", "SwapFree:") <= 0 ||
-			    eventually(!madvise(self->owned, LEN, MADV_PAGEOUT) && !MAPPED_BYTES()));
+		EXPECT_TRUE(eventually(!madvise(self->owned, LEN, MADV_PAGEOUT) && !MAPPED_BYTES()));
 		EXPECT_EQ(byte, PEER_LOADS(self->owned));
 		EXPECT_EQ(byte, self->owned[0]);
 	}
