@@ -13,9 +13,12 @@ suite "large and confined peers" guest sh -ec '
 	USRCACHE_TEST_LARGE=1 "$0/share_test" -t gigabytes_with_no_memlock \
 		-t needs_neither_ptrace_nor_the_owners_pid' /run/usrcache/kselftest/usrcache
 
-# The counting guest is always emulated, so its processor is one that AMD's KVM loads on.
+# The debug kernel has no KVM. There, as on the others, a test module stands in for it too.
 build "$BUILD"/{bin/usrcache,lib/libusrcache-preload.so}
-suite "shares beside KVM" guest --count "$TOP/selftests/peer/kvm.sh" "$(kernel_dir 6.12)"
+for name in 5.10 "${STOCK_KERNELS[@]}"; do
+	suite "$name shares beside KVM" guest --kernel "$name" --emulated --numa \
+		"$TOP/selftests/peer/kvm.sh" "$(kernel_dir "$name")"
+done
 
 build "$BUILD/examples/peer"
 check "peer example" guest --user sh -c '/run/usrcache/examples/peer | grep "through the module"'
