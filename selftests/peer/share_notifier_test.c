@@ -31,21 +31,25 @@ FIXTURE(newcomer) {
 	long taint;
 };
 
+typedef FIXTURE_DATA(newcomer) newcomer_fixture;
+
 FIXTURE_VARIANT(newcomer) {
 	bool is_kvm;
 	enum relation relation;
 	bool aslr;
 };
 
-#define VARIANTS(name, relation, aslr)						\
-	FIXTURE_VARIANT_ADD(newcomer, name) { false, relation, aslr };		\
-	FIXTURE_VARIANT_ADD(newcomer, kvm_##name) { true, relation, aslr }
+FIXTURE_VARIANT_ADD(newcomer, execed) { false, EXECED, true };
+FIXTURE_VARIANT_ADD(newcomer, forked) { false, FORKED, true };
+FIXTURE_VARIANT_ADD(newcomer, self) { false, SELF, true };
+FIXTURE_VARIANT_ADD(newcomer, execed_without_aslr) { false, EXECED, false };
+FIXTURE_VARIANT_ADD(newcomer, self_without_aslr) { false, SELF, false };
 
-VARIANTS(execed, EXECED, true);
-VARIANTS(forked, FORKED, true);
-VARIANTS(self, SELF, true);
-VARIANTS(execed_without_aslr, EXECED, false);
-VARIANTS(self_without_aslr, SELF, false);
+FIXTURE_VARIANT_ADD(newcomer, kvm_execed) { true, EXECED, true };
+FIXTURE_VARIANT_ADD(newcomer, kvm_forked) { true, FORKED, true };
+FIXTURE_VARIANT_ADD(newcomer, kvm_self) { true, SELF, true };
+FIXTURE_VARIANT_ADD(newcomer, kvm_execed_without_aslr) { true, EXECED, false };
+FIXTURE_VARIANT_ADD(newcomer, kvm_self_without_aslr) { true, SELF, false };
 
 static int create_machine(void)
 {
@@ -116,13 +120,13 @@ FIXTURE_TEARDOWN(newcomer)
 	ranks_end();
 }
 
-static bool kernel_has_warned(FIXTURE_DATA(newcomer) * self)
+static bool kernel_has_warned(newcomer_fixture *self)
 {
 	return read_number("/proc/sys/kernel/tainted") & ~self->taint & TAINT_WARN;
 }
 
 /* Gives false if the kernel left the pages where they were, as reclaim and migration may. */
-static bool arrive_during_invalidation(FIXTURE_DATA(newcomer) * self)
+static bool arrive_during_invalidation(newcomer_fixture *self)
 {
 	struct rank *owner = self->pair->owner;
 	bool is_held;
