@@ -25,6 +25,7 @@ struct rank {
 	void *arg;
 	long result;
 	pid_t tid;
+	int device;
 	bool aslr;
 };
 
@@ -61,6 +62,7 @@ static void *serve(void *arg)
 	struct rank *rank = arg;
 
 	rank->tid = (pid_t)syscall(SYS_gettid);
+	rank->device = device;
 	while (!sem_post(&rank->answered)) {
 		while (sem_wait(&rank->asked))
 			must(errno == EINTR);
@@ -303,24 +305,26 @@ long store_one(void *addr)
 	return try_store(addr, 1);
 }
 
-static long read_mapped_bytes(void *unused __attribute__((unused)))
+/* The test reads it, since stdio in a rank might wait for the rank's mmap lock. */
+static long counter(const struct rank *rank, const char *key)
 {
-	return dev_info(device, "share_mapped_bytes");
-}
+	char path[64];
+	long value;
 
-static long read_faulted_bytes(void *unused __attribute__((unused)))
-{
-	return dev_info(device, "share_faulted_bytes");
+	snprintf(path, sizeof(path), "/proc/%d/fdinfo/%d", rank->tid, rank->device);
+	value = read_field(path, key);
+	must(value >= 0);
+	return value;
 }
 
 long mapped_bytes(struct rank *owner)
 {
-	return rank_call(owner, read_mapped_bytes, NULL);
+	return counter(owner, "usrcache-share_mapped_bytes:");
 }
 
 long faulted_bytes(struct rank *owner)
 {
-	return rank_call(owner, read_faulted_bytes, NULL);
+	return counter(owner, "usrcache-share_faulted_bytes:");
 }
 
 long test_rounds(long usual)

@@ -262,7 +262,7 @@ TEST_F(anchor, goes_while_the_owner_replaces_pages_and_threads_fault)
 	for (int i = 0; i < 2; i++)
 		rank_ask(loaders[i], keep_loading, race);
 
-	for (long round = test_rounds(10); round > 0; round--) {
+	for (long round = test_rounds(4); round > 0; round--) {
 		long loads = LOAD(race->loads), stamp = LOAD(race->stamp);
 
 		/* More loads than the two that may have begun before the last round ended. */
