@@ -14,6 +14,7 @@
 #include <linux/mmu_notifier.h>
 #include <linux/nospec.h>
 #include <linux/pagemap.h>
+#include <linux/personality.h>
 #include <linux/pid.h>
 #include <linux/proc_fs.h>
 #include <linux/sched/mm.h>
@@ -166,11 +167,11 @@ static inline bool fault_holds_mmap_lock(const struct vm_fault *vmf)
 #endif
 }
 
-/* Whether nothing can ever be mapped above TASK_SIZE. On x86, personality() changes a 32-bit task's. */
+/* Whether nothing can ever be mapped above TASK_SIZE. On x86 a 32-bit task may have lowered it. */
 static inline bool task_size_is_final(void)
 {
 #ifdef CONFIG_X86
-	return TASK_SIZE == TASK_SIZE_MAX;
+	return TASK_SIZE == TASK_SIZE_MAX || !(current->personality & ADDR_LIMIT_3GB);
 #else
 	return true;
 #endif

@@ -114,9 +114,12 @@ static unsigned long map_at(struct file *file, unsigned long addr)
 /* Maps the anchor at a multiple of PMD_SIZE, and if possible above everything but the stack. */
 static unsigned long map_below_stack(struct file *file)
 {
-	/* This leaves the stack its limit, less 2 MiB at most, or else an eighth of all addresses. */
-	unsigned long lowest_stack = max(current->mm->mmap_base, TASK_SIZE - TASK_SIZE / 8);
-	unsigned long addr = ALIGN_DOWN(lowest_stack + SZ_2M - PAGE_SIZE, PMD_SIZE), step, ret;
+	unsigned long addr = TASK_SIZE - TASK_SIZE / 8, step, ret;
+
+	/* Leave the stack an eighth of all addresses, or its limit to within 2 MiB if that is less. */
+	if (current->mm->mmap_base < TASK_SIZE)
+		addr = max(addr, current->mm->mmap_base + SZ_2M - PAGE_SIZE);
+	addr = ALIGN_DOWN(addr, PMD_SIZE);
 
 	for (step = PMD_SIZE; step < addr; addr -= step, step *= 2) {
 		ret = addr < TASK_SIZE ? map_at(file, addr) : -EEXIST;

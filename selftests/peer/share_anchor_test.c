@@ -140,6 +140,23 @@ static char *find_anchor(void)
 	return (char *)addr;
 }
 
+static long anchors_address(void *unused __attribute__((unused)))
+{
+	return (long)find_anchor();
+}
+
+/* A huge page's split above the anchor would otherwise invalidate the rank's own memory below it. */
+TEST_F(layout, anchor_below_the_stack_starts_a_page_table)
+{
+	const long span = (long)(PAGE / sizeof(uint64_t) * PAGE);
+	long addr;
+
+	ASSERT_EQ(0, try_heap(self->rank, self->rank));
+	addr = rank_call(self->rank, anchors_address, NULL);
+	ASSERT_NE(0, addr);
+	EXPECT_EQ(variant->aslr, addr % span != 0);
+}
+
 /* These give false if the process has no anchor. */
 static long unmap_anchor(void *unused __attribute__((unused)))
 {

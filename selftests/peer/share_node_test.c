@@ -154,6 +154,39 @@ FIXTURE_TEARDOWN(owner)
 	cgroup_remove();
 }
 
+/* Gives a userfaultfd that a fault on the page waits for, or -1. */
+static long make_faults_wait(void *page)
+{
+	struct uffdio_register region = { { (uintptr_t)page, PAGE }, UFFDIO_REGISTER_MODE_MISSING, 0 };
+	struct uffdio_api api = { .api = UFFD_API };
+	int fd = (int)syscall(SYS_userfaultfd, 0);
+
+	must(fd < 0 || (!ioctl(fd, UFFDIO_API, &api) && !ioctl(fd, UFFDIO_REGISTER, &region)));
+	return fd;
+}
+
+/* For that fault the owner has taken on the third rank's policy, which is not the one to follow. */
+TEST_F(owner, places_pages_by_its_own_node_while_it_faults_on_a_third_rank)
+{
+	struct rank *third = rank_exec(true), *owners_thread = rank_beside(self->owner, SELF);
+	struct buffer *thirds = buffer_create(third, PAGE);
+	struct placed *placed = common_alloc(sizeof(*placed));
+
+	if (!run_on_node(rank_tid(self->owner), 1) || !run_on_node(rank_tid(third), 0) ||
+	    !run_on_node(rank_tid(self->peer), 0))
+		SKIP(return, NEEDS_NODES);
+	if (rank_call(third, make_faults_wait, thirds->owned) < 0)
+		SKIP(return, "needs userfaultfd");
+	ASSERT_TRUE(rank_call(self->owner, map_with_policy, placed));
+	ASSERT_EQ(0, buffer_attach(&placed->buffer, self->owner, self->peer));
+	ASSERT_EQ(0, buffer_attach(thirds, third, self->owner));
+
+	rank_ask(self->owner, load_byte, thirds->view);
+	ASSERT_TRUE(eventually(rank_is_blocked(self->owner)));
+	rank_call(self->peer, buffer_write_view, &placed->buffer);
+	EXPECT_EQ(NODE_1, rank_call(owners_thread, nodes_in_use, placed));
+}
+
 static long minor_faults(void)
 {
 	struct rusage usage;

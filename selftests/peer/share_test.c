@@ -11,6 +11,7 @@
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 
 #include "helpers/memory.h"
 #include "share_fixture.h"
@@ -291,6 +292,26 @@ TEST_F(share, system_calls_take_attached_addresses)
 	must(!munmap(self->owned, PAGE));
 	EXPECT_EQ(-1, write(file, view, 1));
 	EXPECT_EQ(-1, pread(file, view, 1, 0));
+}
+
+/* XPMEM's attachments give the same answers. */
+TEST_F(share, calls_that_take_references_refuse_attached_addresses)
+{
+	const struct iovec attached = { attach(self, self->owned, LEN), PAGE };
+	const struct iovec own = { map_anon(NULL, PAGE), PAGE };
+	struct memory m = {};
+	int ends[2];
+
+	must(!pipe(ends));
+	EXPECT_EQ(PAGE, process_vm_readv(getpid(), &attached, 1, &own, 1, 0));
+	EXPECT_EQ(EFAULT, process_vm_readv(getpid(), &own, 1, &attached, 1, 0) < 0 ? errno : 0);
+	EXPECT_EQ(EFAULT, vmsplice(ends[1], &attached, 1, 0) < 0 ? errno : 0);
+
+	disk_memory(&m);
+	if (m.missing || fcntl(m.fd, F_SETFL, O_DIRECT))
+		SKIP(return, "needs %s", m.missing ?: "O_DIRECT");
+	EXPECT_EQ(PAGE, pwritev(m.fd, &own, 1, 0));
+	EXPECT_EQ(EFAULT, pwritev(m.fd, &attached, 1, 0) < 0 ? errno : 0);
 }
 
 TEST_F(share, attachment_is_neither_shared_onward_nor_pinned)

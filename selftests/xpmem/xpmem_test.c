@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* What libxpmem adds to shares: XPMEM's arguments, errors, permits and fixed addresses. */
+#include <fcntl.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <sys/mman.h>
+#include <sys/personality.h>
 
 #include "../../plugins/xpmem/xpmem.h"
 #include "core/util.h"
@@ -329,6 +331,31 @@ TEST_F(xpmem, threads_and_forks)
 		EXPECT_EQ(0, in_child(must(get(self->segid, XPMEM_RDWR) > 0)));
 	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
 		pthread_join(threads[i], NULL);
+}
+
+static void rerun_without_aslr(const char *test)
+{
+	must(personality(ADDR_NO_RANDOMIZE) != -1 && dup2(open("/dev/null", O_WRONLY), STDOUT_FILENO) >= 0);
+	execl("/proc/self/exe", "xpmem_test", "-t", test, NULL);
+	abort();
+}
+
+TEST(own_stack_attaches_without_aslr)
+{
+	volatile char byte = 1;
+	size_t in_page = (uintptr_t)&byte % PAGE;
+	char *view;
+
+	if (!(personality(0xffffffff) & ADDR_NO_RANDOMIZE)) {
+		EXPECT_EQ(0, in_child(rerun_without_aslr(_metadata->name)));
+		return;
+	}
+	view = attach(get(make(NULL, XPMEM_MAXADDR_SIZE, 0600), XPMEM_RDWR), (uintptr_t)&byte - in_page, PAGE, NULL);
+	ASSERT_NE(MAP_FAILED, view);
+	view[in_page] = 2;
+	EXPECT_EQ(2, byte);
+	EXPECT_EQ(0, xpmem_detach(view));
+	EXPECT_EQ(2, byte);
 }
 
 TEST_HARNESS_MAIN

@@ -403,10 +403,9 @@ enum usrcache_attach_flags {
  * Other errors are those of mmap(), and:
  *
  *  - EEXIST: Another attachment lies in the way of @addr.
- *  - EDEADLK: The anchor is below the stack, as it is without address randomization and
- *    in 32-bit programs on x86, and the owner could deadlock on it. The owner is the
- *    caller's relative by fork() with no exec(); or it is the caller, and the bytes
- *    reach memory above the anchor.
+ *  - EDEADLK: The anchor is below the stack, as it is without address randomization,
+ *    and the owner could deadlock on it. The owner is the caller's relative by fork()
+ *    with no exec(); or it is the caller, and the bytes reach memory above the anchor.
  *  - ESTALE: The share has ended, or never was.
  *  - EACCES: It lacks the right, or its owner has another effective uid.
  *  - EOPNOTSUPP: The admin has since turned the right off.
