@@ -1,11 +1,29 @@
 # SPDX-License-Identifier: GPL-2.0-only
 
+# The options, each y or n. Give them on make's command line.
+#
+#   CONFIG_USRCACHE_GRANTS  peers can copy and map bytes of a watch
+#   CONFIG_USRCACHE_SHARES  peers can attach a range of addresses; it needs grants
+CONFIG_USRCACHE_GRANTS ?= y
+CONFIG_USRCACHE_SHARES ?= $(CONFIG_USRCACHE_GRANTS)
+
+usrcache-options := CONFIG_USRCACHE_GRANTS CONFIG_USRCACHE_SHARES
+$(foreach name,$(usrcache-options),$(if $(filter-out <y> <n>,<$($(name))>),\
+	$(error usrcache: $(name) must be y or n, not '$($(name))')))
+$(foreach name,$(filter-out $(usrcache-options),$(filter CONFIG_USRCACHE_%,$(.VARIABLES))),\
+	$(error usrcache: $(name) is not an option; the options are $(usrcache-options)))
+ifeq ($(CONFIG_USRCACHE_GRANTS)$(CONFIG_USRCACHE_SHARES),ny)
+$(error usrcache: CONFIG_USRCACHE_SHARES=y needs CONFIG_USRCACHE_GRANTS=y)
+endif
+
 obj-m := usrcache.o
-usrcache-y := $(addprefix kmod/,file.o main.o)
+usrcache-y := $(addprefix kmod/,file.o main.o show.o)
 usrcache-y += $(addprefix kmod/core/,charge.o context.o space.o stats.o)
 usrcache-y += $(addprefix kmod/watch/,compare.o lifetime.o pages.o read.o watch.o)
-usrcache-y += $(addprefix kmod/grant/,copy.o entries.o gate.o gated.o grant.o window.o window_set.o)
-usrcache-y += $(addprefix kmod/share/,attachment.o lookup.o mirror.o reaper.o share.o sharing.o)
+usrcache-$(CONFIG_USRCACHE_GRANTS) += $(addprefix kmod/grant/,\
+	copy.o entries.o gate.o gated.o grant.o window.o window_set.o)
+usrcache-$(CONFIG_USRCACHE_SHARES) += $(addprefix kmod/share/,\
+	attachment.o charge.o lookup.o mirror.o reaper.o share.o sharing.o)
 
 ccflags-y := -I$(src)/uapi -I$(src)/kmod -I$(obj)/kmod
 # Without this, RHEL 8 gives MMU notifiers the callbacks of its first release.
@@ -68,6 +86,19 @@ quiet_cmd_answers = GEN     $@
 $(obj)/kmod/probes.h: $(usrcache-needs) $(usrcache-others) FORCE
 	$(call if_changed,answers)
 
-$(addprefix $(obj)/,$(usrcache-y)): $(obj)/kmod/probes.h
-targets += kmod/probes.h $(usrcache-probes)
+# The options go in a header, so that a change compiles only the files that include it.
+usrcache-parts-y := watches
+usrcache-parts-$(CONFIG_USRCACHE_GRANTS) += grants
+usrcache-parts-$(CONFIG_USRCACHE_SHARES) += shares
+usrcache-enabled := $(foreach name,$(usrcache-options),$(if $(filter y,$($(name))),$(name)))
+
+quiet_cmd_options = GEN     $@
+      cmd_options = printf '$(pound)define %s\n' $(patsubst %,'% 1',$(usrcache-enabled)) \
+	'USRCACHE_PARTS "$(usrcache-parts-y)"' >$@
+
+$(obj)/kmod/options.h: FORCE
+	$(call if_changed,options)
+
+$(addprefix $(obj)/,$(usrcache-y)): $(obj)/kmod/probes.h | $(obj)/kmod/options.h
+targets += kmod/options.h kmod/probes.h $(usrcache-probes)
 clean-files += kmod/probes/needs_met

@@ -5,6 +5,8 @@
 #   make install-config only the udev rule and modules-load entry, to go with DKMS
 #   make uninstall      undoes them all
 #
+# CONFIG_USRCACHE_SHARES=n or CONFIG_USRCACHE_GRANTS=n leaves parts of the module out: see Kbuild.
+#
 # Each part describes itself in a build.mk, in the terms of scripts/rules.mk.
 
 VERSION := 1.1.0
@@ -13,7 +15,14 @@ DATE := 2026-12-30
 O ?= build
 KDIR ?= /lib/modules/$(shell uname -r)/build
 KMOD_DIR ?= $(O)/kmod
-KMOD_SOURCES := $(filter-out kmod/probes.h kmod/probes/%.h,$(wildcard Kbuild uapi/*/*.h kmod/*.[ch] kmod/*/*.[ch]))
+KMOD_SOURCES := $(filter-out kmod/options.h kmod/probes.h kmod/probes/%.h,\
+	$(wildcard Kbuild uapi/*/*.h kmod/*.[ch] kmod/*/*.[ch]))
+KMOD_OPTIONS := $(foreach name,$(filter CONFIG_USRCACHE_%,$(.VARIABLES)),$(name)='$($(name))')
+# Unless it is given options, an install keeps those of the build. Otherwise a plain
+# "sudo make install" would put back the parts that were left out.
+ifneq ($(filter install install-module,$(MAKECMDGOALS)),)
+KMOD_OPTIONS := $(or $(KMOD_OPTIONS),$(shell cat $(KMOD_DIR)/last-options 2>/dev/null))
+endif
 
 prefix ?= /usr/local
 bindir ?= $(prefix)/bin
@@ -49,7 +58,8 @@ install-lib uninstall:
 module:
 	@mkdir -p $(KMOD_DIR)
 	cp -pR --parents $(KMOD_SOURCES) $(KMOD_DIR)
-	$(MAKE) -C $(KDIR) M=$(abspath $(KMOD_DIR)) $(if $(WERROR),W=1 KCFLAGS=-Werror) modules
+	$(MAKE) -C $(KDIR) M=$(abspath $(KMOD_DIR)) $(if $(WERROR),W=1 KCFLAGS=-Werror) $(KMOD_OPTIONS) modules
+	@echo $(KMOD_OPTIONS) >$(KMOD_DIR)/last-options
 
 # Kbuild has its own idea of O, and of most other names.
 MAKEOVERRIDES :=

@@ -1,14 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* An open of the device, from open() to release(), and the page that it shows. */
 #include <linux/pid.h>
-#include <linux/proc_fs.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 
 #include "compat.h"
 #include "file.h"
-#include "share/share.h"
+#include "parts.h"
 #include "watch/compare.h"
 #include "watch/lifetime.h"
 
@@ -24,7 +23,7 @@ static void context_free(struct usrcache_context *ctx)
 	usrcache_context_remove(ctx);
 	xa_destroy(&ctx->grants);
 	xa_destroy(&ctx->watches);
-	usrcache_gates_destroy(&ctx->gates);
+	usrcache_gates_destroy(ctx);
 	free_page((unsigned long)ctx->page);
 	usrcache_space_put(ctx->space);
 	put_pid(ctx->owner);
@@ -151,22 +150,4 @@ int usrcache_mmap(struct file *file, struct vm_area_struct *vma)
 		     VM_MAYWRITE | VM_MAYEXEC);
 	vma->vm_ops = &page_ops;
 	return 0;
-}
-
-/**
- * usrcache_show_fdinfo() - Print an open's number, owner and counts
- * @m: Where to print.
- * @file: The open.
- */
-void usrcache_show_fdinfo(struct seq_file *m, struct file *file)
-{
-	struct usrcache_context *ctx = file->private_data;
-	pid_t owner = 0;
-
-	/* Once the owner has been reaped, its pid may be someone else's. */
-	if (pid_has_task(ctx->owner, PIDTYPE_TGID))
-		owner = pid_nr_ns(ctx->owner, proc_pid_ns(file_inode(m->file)->i_sb));
-	/* The number lets a tool count an open once, however many descriptors it has. */
-	seq_printf(m, "usrcache-id:\t%u\nusrcache-owner:\t%d\n", ctx->number, owner);
-	usrcache_show_counts(m, &ctx->counts, usrcache_gates_count(&ctx->gates));
 }

@@ -3,11 +3,9 @@
 #define USRCACHE_FILE_H
 
 #include <linux/fs.h>
-#include <linux/seq_file.h>
 
 int usrcache_open(struct inode *inode, struct file *file);
 int usrcache_release(struct inode *inode, struct file *file);
 int usrcache_mmap(struct file *file, struct vm_area_struct *vma);
-void usrcache_show_fdinfo(struct seq_file *m, struct file *file);
 
 #endif

@@ -2,23 +2,15 @@
 /*
  * /dev/usrcache, and the one place where its ioctls are checked and copied in.
  *
- * Each file of the module uses only those that come before it here:
+ * The module is in four folders, and each includes only those that come before it here:
  *
- *   pages		pinning and comparing a range
- *   gate, stats		what an owner opens with no system call; the counters
- *   signals, reaper	holding signals back; keeping the OOM reaper away from an address space
- *   space, charge	an address space: its notifier and tree; its limits
- *   context, watch	an open; what an invalidation does to a watch
- *   window_set, grant	bytes of a watch that peers may use
- *   gated		grants that gates narrow
- *   entries		a peer's page table entries
- *   copy, window	a peer's use of a grant
- *   mirror, lookup	keeping those entries in step with the owner's; finding its pages
- *   share, sharing	addresses that peers may attach; whether the node offers that
- *   attachment		a peer's mapping of a share
- *   lifetime		making and destroying watches
- *   compare, read	deciding about suspects; reporting the dead
- *   file, main		the file operations
+ *   core/	an open; an address space, with its notifier and its limits; the counters
+ *   watch/	pinning a range, deciding whether it has changed, and reporting that
+ *   grant/	bytes of a watch that peers may copy or map
+ *   share/	addresses that peers may attach
+ *
+ * The files beside this one join them, and all may include compat.h. A build can leave out
+ * the last folder, or the last two: see parts.h.
  */
 #include <linux/miscdevice.h>
 #include <linux/module.h>
@@ -27,18 +19,10 @@
 
 #include "core/charge.h"
 #include "file.h"
-#include "grant/copy.h"
-#include "grant/gated.h"
-#include "grant/grant.h"
-#include "grant/window.h"
-#include "share/attachment.h"
-#include "share/reaper.h"
-#include "share/share.h"
-#include "share/sharing.h"
+#include "parts.h"
+#include "show.h"
 #include "watch/lifetime.h"
 #include "watch/read.h"
-
-static struct miscdevice usrcache_device;
 
 static int ioctl_info(const struct usrcache_call *call)
 {
@@ -51,13 +35,6 @@ static int ioctl_info(const struct usrcache_call *call)
 	arg->out_max_overlap = READ_ONCE(usrcache_max_overlap);
 	arg->out_rights = usrcache_rights_offered();
 	return usrcache_respond(call);
-}
-
-static int ioctl_share(const struct usrcache_call *call)
-{
-	if (usrcache_kvm_forbids_shares(usrcache_device.this_device))
-		return -EOPNOTSUPP;
-	return usrcache_ioctl_share(call);
 }
 
 union ioctl_arg {
@@ -99,7 +76,7 @@ static const struct ioctl_op ioctl_ops[] = {
 	IOCTL_OP(USRCACHE_IOC_REVOKE, revoke, token, usrcache_ioctl_revoke),
 	IOCTL_OP(USRCACHE_IOC_COPY, copy, len, usrcache_ioctl_copy),
 	IOCTL_OP(USRCACHE_IOC_MAP, map, out_len, usrcache_ioctl_map),
-	IOCTL_OP(USRCACHE_IOC_SHARE, share, out_id, ioctl_share),
+	IOCTL_OP(USRCACHE_IOC_SHARE, share, out_id, usrcache_ioctl_share),
 	IOCTL_OP(USRCACHE_IOC_UNSHARE, unshare, id, usrcache_ioctl_unshare),
 	IOCTL_OP(USRCACHE_IOC_ATTACH, attach, out_share_len, usrcache_ioctl_attach),
 	IOCTL_OP(USRCACHE_IOC_DETACH, detach, tag, usrcache_ioctl_detach),
@@ -153,12 +130,6 @@ static const struct file_operations usrcache_fops = {
 	.unlocked_ioctl = usrcache_ioctl,
 	.compat_ioctl = compat_ptr_ioctl,
 	.show_fdinfo = usrcache_show_fdinfo,
-};
-
-static const struct attribute_group *usrcache_groups[] = {
-	&usrcache_stats_group,
-	&usrcache_sharing_group,
-	NULL,
 };
 
 static struct miscdevice usrcache_device = {
@@ -217,3 +188,4 @@ module_exit(usrcache_exit);
 MODULE_DESCRIPTION("Tells user space when pinned pages are replaced");
 MODULE_LICENSE("GPL");
 MODULE_VERSION("1.1.0");
+MODULE_INFO(parts, USRCACHE_PARTS);

@@ -4,9 +4,13 @@
 #   --without fabric        leaves libusrcache-fabric out, and needs no libfabric
 #   -D "kernel RELEASE"     adds a package of the module, prebuilt for that "uname -r"
 #   -D "kernel_dir FOLDER"  names that kernel's headers, if they are in no usual place
+#   --without shares        leaves shares out of that module
+#   --without grants        leaves grants and shares out of it
 #
 # It must work with rpm 4.14, which RHEL 8 and SLES 15 have.
 
+%bcond_without grants
+%bcond_without shares
 %bcond_without fabric
 # libusrcache-fabric is also left out where libfabric is too old for it.
 %if %{with fabric}
@@ -181,7 +185,8 @@ Prometheus, and looks up InfiniBand paths.
 %build
 %make_build %{settings} %{flags} lib
 %if %{defined kernel}
-%make_build KDIR=%{kernel_dir} module
+%make_build KDIR=%{kernel_dir} %{!?with_grants:CONFIG_USRCACHE_GRANTS=n} \
+	%{!?with_shares:CONFIG_USRCACHE_SHARES=n} module
 %endif
 
 %install

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Charging watches, pages, grants and attachments against an address space's limits.
+ * Charging watches and their pages against an address space's limits.
  * All of its opens share them, so opening the device again gains nothing.
  *
  * Pins have a budget of their own, the size of RLIMIT_MEMLOCK. The kernel's
@@ -22,13 +22,6 @@ MODULE_PARM_DESC(max_watches, "Watches that one address space may have (default 
 unsigned int usrcache_max_overlap = 1024;
 module_param_named(max_overlap, usrcache_max_overlap, uint, 0644);
 MODULE_PARM_DESC(max_overlap, "Watches that may cover one address (default 1024)");
-
-/* It is a parameter too, which grant.c sets. */
-unsigned int usrcache_max_grants = 1 << 20;
-
-static unsigned int max_attachments = 1 << 18;
-module_param(max_attachments, uint, 0644);
-MODULE_PARM_DESC(max_attachments, "Attachments to the shares of one address space (default 262144)");
 
 static int check_pages(struct usrcache_space *space, unsigned long nr_pages)
 {
@@ -140,50 +133,4 @@ void usrcache_uncharge_watch(struct usrcache_space *space, struct interval_tree_
 	interval_tree_remove(range, &space->ranges);
 	spin_unlock(&space->lock);
 	atomic_long_dec(&space->nr_watches);
-}
-
-/**
- * usrcache_charge_grant() - Charge a grant or a share
- * @space: The address space.
- *
- * Return: 0, or -ENOSPC if it has max_grants already.
- */
-int usrcache_charge_grant(struct usrcache_space *space)
-{
-	if (atomic_long_inc_return(&space->nr_grants) <= READ_ONCE(usrcache_max_grants))
-		return 0;
-	usrcache_uncharge_grant(space);
-	return -ENOSPC;
-}
-
-/**
- * usrcache_uncharge_grant() - Give back the charge for a grant or a share
- * @space: The address space.
- */
-void usrcache_uncharge_grant(struct usrcache_space *space)
-{
-	atomic_long_dec(&space->nr_grants);
-}
-
-/**
- * usrcache_charge_attachment() - Charge an attachment, which is work in the owner's notifier
- * @space: The owner's address space.
- *
- * Return: 0, or -EMLINK if it has max_attachments already.
- */
-int usrcache_charge_attachment(struct usrcache_space *space)
-{
-	if (atomic_long_inc_return(&space->nr_attachments) <= READ_ONCE(max_attachments))
-		return 0;
-	usrcache_uncharge_attachment(space);
-	return -EMLINK;
-}
-
-/**
- * usrcache_uncharge_attachment() - Give back the charge for an attachment
- * @space: The owner's address space.
- */
-void usrcache_uncharge_attachment(struct usrcache_space *space)
-{
-	atomic_long_dec(&space->nr_attachments);
 }

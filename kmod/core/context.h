@@ -12,7 +12,6 @@
 
 #include "core/space.h"
 #include "core/stats.h"
-#include "grant/gate.h"
 
 struct usrcache_watch;
 
@@ -31,7 +30,9 @@ struct usrcache_watch;
  * @watches: Its watches, published or not, by the low half of their id.
  * @spare_watch: NULL, or an unused struct that is still in that table. It is exchanged atomically.
  * @grants: Its grants. Peers read it under RCU.
- * @gates: What narrows its gated grants.
+ * @gates: Its page of gates, or NULL until that is needed. @mutex guards the pointer.
+ *         The owner can write to the page at any time, so nothing in it is trusted.
+ * @gates_index: Its place in the table of all opens that have gates.
  * @shares: Its shares.
  * @page: What mmap() shows. Its count of changes is written under the space's lock.
  * @suspects: Watches that must be compared. The space's lock guards the three lists.
@@ -57,7 +58,8 @@ struct usrcache_context {
 	struct xarray watches;
 	struct usrcache_watch *spare_watch;
 	struct xarray grants;
-	struct usrcache_gates gates;
+	struct usrcache_gate *gates;
+	u32 gates_index;
 	struct list_head shares;
 
 	struct usrcache_page *page;

@@ -3,8 +3,6 @@
 #define USRCACHE_STATS_H
 
 #include <linux/atomic.h>
-#include <linux/seq_file.h>
-#include <linux/sysfs.h>
 
 enum usrcache_counter {
 	USRCACHE_OPENS,
@@ -25,10 +23,7 @@ struct usrcache_counts {
 	atomic64_t of[USRCACHE_NR_COUNTERS];
 };
 
-extern const struct attribute_group usrcache_stats_group;
-
 void usrcache_count(struct usrcache_counts *counts, enum usrcache_counter counter, s64 delta);
-void usrcache_show_counts(struct seq_file *m, const struct usrcache_counts *counts,
-			  unsigned int open_gates);
+s64 usrcache_total(enum usrcache_counter counter);
 
 #endif

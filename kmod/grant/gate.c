@@ -16,7 +16,7 @@
 #include "compat.h"
 #include "grant/gate.h"
 
-/* The gates of every open that has some. Its lock keeps them from being freed. */
+/* Every open that has gates. Its lock keeps them from being freed. */
 static DEFINE_XARRAY_ALLOC(all_gates);
 
 /*
@@ -33,55 +33,53 @@ void usrcache_gates_exit(void)
 	xa_destroy(&all_gates);
 }
 
-static unsigned int update_status(const struct usrcache_gates *gates)
+static unsigned int update_status(const struct usrcache_context *ctx)
 {
-	WRITE_ONCE(gates->status->gates_allowed, READ_ONCE(gates_allowed));
+	WRITE_ONCE(ctx->page->gates_allowed, READ_ONCE(gates_allowed));
 	return 0;
 }
 
 /**
  * usrcache_gates_prepare() - Give an open its page of gates, unless it has one
- * @gates: The open's gates. Its mutex is held.
- * @status: The open's own page, which outlives @gates.
+ * @ctx: The open, whose mutex is held.
  *
  * Return: 0 or -ENOMEM.
  */
-int usrcache_gates_prepare(struct usrcache_gates *gates, struct usrcache_page *status)
+int usrcache_gates_prepare(struct usrcache_context *ctx)
 {
 	unsigned long page;
 
 	BUILD_BUG_ON(USRCACHE_GATES * sizeof(struct usrcache_gate) > PAGE_SIZE);
 
-	if (gates->gate)
+	if (ctx->gates)
 		return 0;
 	/* Where it cannot be charged, padding in usrcache_open() and in each file pays for it. */
 	page = get_zeroed_page(can_map_charged_pages() ? GFP_KERNEL_ACCOUNT : GFP_KERNEL);
 	if (!page)
 		return -ENOMEM;
-	gates->status = status;
-	if (xa_alloc(&all_gates, &gates->index, gates, xa_limit_32b, GFP_KERNEL)) {
+	if (xa_alloc(&all_gates, &ctx->gates_index, ctx, xa_limit_32b, GFP_KERNEL)) {
 		free_page(page);
 		return -ENOMEM;
 	}
 	/* Pairs with usrcache_gates_count(), which fdinfo calls with no lock. */
-	smp_store_release(&gates->gate, (struct usrcache_gate *)page);
+	smp_store_release(&ctx->gates, (struct usrcache_gate *)page);
 
 	xa_lock(&all_gates);
-	update_status(gates);
+	update_status(ctx);
 	xa_unlock(&all_gates);
 	return 0;
 }
 
 /**
  * usrcache_gates_destroy() - Undo usrcache_gates_prepare(), if it was done
- * @gates: The gates of an open that has been closed.
+ * @ctx: An open that has been closed.
  */
-void usrcache_gates_destroy(struct usrcache_gates *gates)
+void usrcache_gates_destroy(struct usrcache_context *ctx)
 {
-	if (!gates->gate)
+	if (!ctx->gates)
 		return;
-	xa_erase(&all_gates, gates->index);
-	put_page(virt_to_page(gates->gate));
+	xa_erase(&all_gates, ctx->gates_index);
+	put_page(virt_to_page(ctx->gates));
 }
 
 /* What a mapping's file holds. */
@@ -130,21 +128,21 @@ static const struct file_operations gates_fops = {
 
 /**
  * usrcache_gates_file() - Make a file that maps an open's gates
- * @gates: The gates, which have been prepared.
+ * @ctx: The open, whose gates have been prepared.
  *
  * The device's own file will not do. It is usually open only for reading, and a mapping of
  * it keeps the open and its pins alive.
  *
  * Return: The file, or an ERR_PTR().
  */
-struct file *usrcache_gates_file(const struct usrcache_gates *gates)
+struct file *usrcache_gates_file(const struct usrcache_context *ctx)
 {
 	struct gates_file *held = kmalloc(sizeof(*held) + mapped_page_padding(), GFP_KERNEL_ACCOUNT);
 	struct file *file;
 
 	if (!held)
 		return ERR_PTR(-ENOMEM);
-	held->page = virt_to_page(gates->gate);
+	held->page = virt_to_page(ctx->gates);
 	file = anon_inode_getfile("[usrcache-gates]", &gates_fops, held, O_RDWR);
 	if (IS_ERR(file))
 		kfree(held);
@@ -153,16 +151,16 @@ struct file *usrcache_gates_file(const struct usrcache_gates *gates)
 	return file;
 }
 
-/* Calls @fn for every open's gates, holding the lock for one at a time, and adds up the results. */
-static s64 for_all_gates(unsigned int (*fn)(const struct usrcache_gates *gates))
+/* Calls @fn for every open with gates, holding the lock for one at a time, and sums the results. */
+static s64 for_all_gates(unsigned int (*fn)(const struct usrcache_context *ctx))
 {
-	struct usrcache_gates *gates;
+	struct usrcache_context *ctx;
 	unsigned long index;
 	s64 sum = 0;
 
 	xa_lock(&all_gates);
-	xa_for_each(&all_gates, index, gates) {
-		sum += fn(gates);
+	xa_for_each(&all_gates, index, ctx) {
+		sum += fn(ctx);
 		xa_unlock(&all_gates);
 		cond_resched();
 		xa_lock(&all_gates);
@@ -226,14 +224,14 @@ void usrcache_gates_close(struct usrcache_gate *gates, u64 secret)
 
 /**
  * usrcache_gates_count() - Count an open's open gates
- * @gates: The gates of an open that the caller keeps from being freed.
+ * @ctx: An open that the caller keeps from being freed.
  *
  * Return: Their number.
  */
-unsigned int usrcache_gates_count(const struct usrcache_gates *gates)
+unsigned int usrcache_gates_count(const struct usrcache_context *ctx)
 {
 	/* Pairs with usrcache_gates_prepare(): the page has been cleared. */
-	const struct usrcache_gate *gate = smp_load_acquire(&gates->gate);
+	const struct usrcache_gate *gate = smp_load_acquire(&ctx->gates);
 	unsigned int count = 0, i;
 
 	for (i = 0; gate && i < USRCACHE_GATES; i++)

@@ -6,18 +6,7 @@
 #include <linux/fs.h>
 #include <linux/usrcache.h>
 
-/**
- * struct usrcache_gates - The gates of one open
- * @gate: The page of them, or NULL until it is needed. The open's mutex guards the pointer.
- *        The owner can write to the page at any time, so nothing in it is trusted.
- * @status: The open's own page, which tells the owner whether to use them.
- * @index: Their place in the table of all opens that have gates.
- */
-struct usrcache_gates {
-	struct usrcache_gate *gate;
-	struct usrcache_page *status;
-	u32 index;
-};
+#include "core/context.h"
 
 /**
  * struct usrcache_terms - What a token allows
@@ -37,14 +26,14 @@ struct usrcache_terms {
 
 void usrcache_gates_exit(void);
 
-int usrcache_gates_prepare(struct usrcache_gates *gates, struct usrcache_page *status);
-void usrcache_gates_destroy(struct usrcache_gates *gates);
-struct file *usrcache_gates_file(const struct usrcache_gates *gates);
+int usrcache_gates_prepare(struct usrcache_context *ctx);
+void usrcache_gates_destroy(struct usrcache_context *ctx);
+struct file *usrcache_gates_file(const struct usrcache_context *ctx);
 
 void usrcache_gates_allow(bool allowed);
 bool usrcache_gates_serve(const struct usrcache_gate *gates, u64 secret);
 void usrcache_gates_close(struct usrcache_gate *gates, u64 secret);
-unsigned int usrcache_gates_count(const struct usrcache_gates *gates);
+unsigned int usrcache_gates_count(const struct usrcache_context *ctx);
 s64 usrcache_gates_count_all(void);
 
 /* Tells whether the owner has not closed the gate, if there is one, since @terms were read. */

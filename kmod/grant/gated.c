@@ -25,12 +25,12 @@ int usrcache_ioctl_map_gates(const struct usrcache_call *call)
 		return -EINVAL;
 	if (mutex_lock_killable(&ctx->mutex))
 		return -EINTR;
-	err = usrcache_gates_prepare(&ctx->gates, ctx->page);
+	err = usrcache_gates_prepare(ctx);
 	mutex_unlock(&ctx->mutex);
 	if (err)
 		return err;
 
-	file = usrcache_gates_file(&ctx->gates);
+	file = usrcache_gates_file(ctx);
 	if (IS_ERR(file))
 		return PTR_ERR(file);
 	addr = vm_mmap(file, 0, PAGE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, 0);
@@ -44,11 +44,12 @@ int usrcache_ioctl_map_gates(const struct usrcache_call *call)
 	return err;
 }
 
+/* Grants are the only borrowers. */
 static bool has_gated_grant(struct usrcache_watch *watch)
 {
 	struct usrcache_grant *first;
 
-	first = list_first_entry_or_null(&watch->grants, struct usrcache_grant, node);
+	first = list_first_entry_or_null(&watch->borrowers, struct usrcache_grant, borrower.node);
 	return first && first->gates;
 }
 
@@ -62,11 +63,11 @@ static int grant_watch(struct usrcache_context *ctx, struct usrcache_grant *gran
 	/* With one for each watch, the limit on watches bounds these grants too. */
 	if (has_gated_grant(watch))
 		return -EEXIST;
-	err = usrcache_gates_prepare(&ctx->gates, ctx->page);
+	err = usrcache_gates_prepare(ctx);
 	if (err)
 		return err;
 
-	grant->gates = ctx->gates.gate;
+	grant->gates = ctx->gates;
 	get_page(virt_to_page(grant->gates));
 	grant->len = watch->pages.nr << PAGE_SHIFT;
 	if (watch->pages.write)

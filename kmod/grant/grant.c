@@ -14,7 +14,6 @@
 #include <linux/slab.h>
 
 #include "compat.h"
-#include "core/charge.h"
 #include "grant/grant.h"
 
 #define COPY_RIGHTS (USRCACHE_GRANT_READ | USRCACHE_GRANT_WRITE)
@@ -27,6 +26,7 @@
 /* Gates are not counted against max_grants, so they are turned off when it is small. */
 #define MIN_GRANTS_FOR_GATES 4096
 
+static unsigned int max_grants = 1 << 20;
 static bool peer_access = true;
 
 /**
@@ -38,7 +38,7 @@ int usrcache_check_gates_offered(void)
 {
 	if (!READ_ONCE(peer_access))
 		return -EOPNOTSUPP;
-	return READ_ONCE(usrcache_max_grants) < MIN_GRANTS_FOR_GATES ? -ENOSPC : 0;
+	return READ_ONCE(max_grants) < MIN_GRANTS_FOR_GATES ? -ENOSPC : 0;
 }
 
 static int set_max_grants(const char *value, const struct kernel_param *param)
@@ -54,7 +54,7 @@ static const struct kernel_param_ops max_grants_ops = {
 	.get = param_get_uint,
 };
 
-module_param_cb(max_grants, &max_grants_ops, &usrcache_max_grants, 0644);
+module_param_cb(max_grants, &max_grants_ops, &max_grants, 0644);
 MODULE_PARM_DESC(max_grants, "Grants and shares that one address space may have (default 1048576)");
 
 static int set_peer_access(const char *value, const struct kernel_param *param)
@@ -89,6 +89,29 @@ u32 usrcache_rights_offered(void)
 		return 0;
 	return COPY_RIGHTS | (page_table_check_is_on() ? 0 : USRCACHE_GRANT_MAP) |
 	       (READ_ONCE(peer_any_user) ? USRCACHE_GRANT_ANY_USER : 0);
+}
+
+/**
+ * usrcache_charge_grant() - Charge a grant or a share
+ * @space: The address space.
+ *
+ * Return: 0, or -ENOSPC if it has max_grants already.
+ */
+int usrcache_charge_grant(struct usrcache_space *space)
+{
+	if (atomic_long_inc_return(&space->nr_grants) <= READ_ONCE(max_grants))
+		return 0;
+	usrcache_uncharge_grant(space);
+	return -ENOSPC;
+}
+
+/**
+ * usrcache_uncharge_grant() - Give back the charge for a grant or a share
+ * @space: The address space.
+ */
+void usrcache_uncharge_grant(struct usrcache_space *space)
+{
+	atomic_long_dec(&space->nr_grants);
 }
 
 /**
@@ -153,6 +176,52 @@ void usrcache_grant_abandon(struct usrcache_context *ctx, struct usrcache_grant 
 	usrcache_grant_put(grant);
 }
 
+/* Ends a grant. On return no peer is copying its pages, and none has them mapped. */
+static void grant_end(struct usrcache_borrower *borrower)
+{
+	struct usrcache_grant *grant = container_of(borrower, struct usrcache_grant, borrower);
+	struct usrcache_context *ctx = grant->watch->ctx;
+
+	lockdep_assert_held(&ctx->mutex);
+
+	xa_erase(&ctx->grants, grant->token.grant);
+	list_del(&borrower->node);
+
+	write_lock(&grant->lock);
+	grant->watch = NULL;
+	write_unlock(&grant->lock);
+	wake_up_all(&grant->verdicts);
+	if (grant->windows)
+		usrcache_window_set_close(grant->windows);
+
+	if (grant->gates) {
+		usrcache_gates_close(grant->gates, grant->token.secret[0]);
+	} else {
+		usrcache_count(&ctx->counts, USRCACHE_GRANTS, -1);
+		usrcache_uncharge_grant(ctx->space);
+	}
+	usrcache_grant_put(grant);
+}
+
+/* No token reaches a gated grant while its gates are closed. */
+static bool grant_has_peers(const struct usrcache_borrower *borrower)
+{
+	const struct usrcache_grant *grant = container_of(borrower, struct usrcache_grant, borrower);
+
+	return !grant->gates || usrcache_gates_serve(grant->gates, grant->token.secret[0]);
+}
+
+static void grant_compared(struct usrcache_borrower *borrower)
+{
+	wake_up_all(&container_of(borrower, struct usrcache_grant, borrower)->verdicts);
+}
+
+static const struct usrcache_borrower_ops grant_ops = {
+	.has_peers = grant_has_peers,
+	.compared = grant_compared,
+	.end = grant_end,
+};
+
 /**
  * usrcache_grant_publish() - Put a grant on a watch, and let peers find it
  * @grant: The grant, whose range is filled in.
@@ -166,10 +235,11 @@ void usrcache_grant_publish(struct usrcache_grant *grant, struct usrcache_watch 
 	lockdep_assert_held(&ctx->mutex);
 
 	grant->watch = watch;
+	grant->borrower.ops = &grant_ops;
 	if (grant->gates)
-		list_add(&grant->node, &watch->grants);
+		list_add(&grant->borrower.node, &watch->borrowers);
 	else
-		list_add_tail(&grant->node, &watch->grants);
+		list_add_tail(&grant->borrower.node, &watch->borrowers);
 	/* The slot is reserved, so this cannot fail. */
 	xa_store(&ctx->grants, grant->token.grant, grant, GFP_NOWAIT);
 	/* The worker may have left the comparison to read(), since the watch had no peers. */
@@ -250,76 +320,6 @@ err_uncharge:
 	return err;
 }
 
-/* Ends a grant. On return no peer is copying its pages, and none has them mapped. */
-static void grant_end(struct usrcache_context *ctx, struct usrcache_grant *grant)
-{
-	lockdep_assert_held(&ctx->mutex);
-
-	xa_erase(&ctx->grants, grant->token.grant);
-	list_del(&grant->node);
-
-	write_lock(&grant->lock);
-	grant->watch = NULL;
-	write_unlock(&grant->lock);
-	wake_up_all(&grant->verdicts);
-	if (grant->windows)
-		usrcache_window_set_close(grant->windows);
-
-	if (grant->gates) {
-		usrcache_gates_close(grant->gates, grant->token.secret[0]);
-	} else {
-		usrcache_count(&ctx->counts, USRCACHE_GRANTS, -1);
-		usrcache_uncharge_grant(ctx->space);
-	}
-	usrcache_grant_put(grant);
-}
-
-/**
- * usrcache_grants_end() - End every grant on a watch, so that its pages may be unpinned
- * @watch: The watch. Its context's mutex is held.
- */
-void usrcache_grants_end(struct usrcache_watch *watch)
-{
-	struct usrcache_grant *grant, *next;
-
-	list_for_each_entry_safe(grant, next, &watch->grants, node) {
-		grant_end(watch->ctx, grant);
-		cond_resched();
-	}
-}
-
-/**
- * usrcache_watch_has_peers() - Tell whether any token can reach a watch at present
- * @watch: The watch. Its context's mutex is held.
- *
- * Return: True if it has an ordinary grant, or a gated one with an open gate.
- */
-bool usrcache_watch_has_peers(const struct usrcache_watch *watch)
-{
-	const struct usrcache_grant *grant;
-
-	list_for_each_entry(grant, &watch->grants, node)
-		if (!grant->gates || usrcache_gates_serve(grant->gates, grant->token.secret[0]))
-			return true;
-	return false;
-}
-
-/**
- * usrcache_grants_wake() - Wake the peers that wait for a comparison of a watch
- * @watch: The watch. Its context's mutex is held.
- */
-void usrcache_grants_wake(struct usrcache_watch *watch)
-{
-	struct usrcache_grant *grant;
-
-	lockdep_assert_held(&watch->ctx->mutex);
-
-	list_for_each_entry(grant, &watch->grants, node) {
-		wake_up_all(&grant->verdicts);
-		cond_resched();
-	}
-}
-
 /*
  * Finds a token's grant, under ctx->mutex or RCU. The time that it takes does not tell
  * how much of the secret was right. A peer's token for a gated grant has a gate's key as
@@ -359,7 +359,7 @@ int usrcache_ioctl_revoke(const struct usrcache_call *call)
 		return -EINTR;
 	grant = grant_find(ctx, &arg->token, false);
 	if (grant)
-		grant_end(ctx, grant);
+		grant_end(&grant->borrower);
 	mutex_unlock(&ctx->mutex);
 	return grant ? 0 : -ESTALE;
 }

@@ -5,8 +5,9 @@
 #include <linux/refcount.h>
 #include <linux/uidgid.h>
 
+#include "grant/gate.h"
 #include "grant/window_set.h"
-#include "watch/watch.h"
+#include "watch/borrower.h"
 
 /**
  * struct usrcache_grant - Bytes of a watch that peers may use
@@ -20,7 +21,7 @@
  *         covers the whole watch, and is the first in that watch's list.
  * @ref: Keeps this struct, but not the watch or its pages.
  * @rcu: Delays its freeing for peers that look it up.
- * @node: In the watch's list, under the mutex of the owner's context.
+ * @borrower: Its place in the watch's list.
  * @verdicts: Woken when the watch has been compared, or the grant has ended.
  * @lock: Guards @watch, and keeps that watch and its pages from being freed. It spins,
  *        so that a peer cannot sleep, stop or be preempted while the owner waits for it.
@@ -37,7 +38,7 @@ struct usrcache_grant {
 
 	refcount_t ref;
 	struct rcu_head rcu;
-	struct list_head node;
+	struct usrcache_borrower borrower;
 	wait_queue_head_t verdicts;
 
 	rwlock_t lock;
@@ -56,6 +57,8 @@ static inline struct usrcache_watch *usrcache_grant_watch(const struct usrcache_
 
 u32 usrcache_rights_offered(void);
 int usrcache_check_gates_offered(void);
+int usrcache_charge_grant(struct usrcache_space *space);
+void usrcache_uncharge_grant(struct usrcache_space *space);
 
 /* The owner's side. */
 struct usrcache_grant *usrcache_grant_alloc(struct usrcache_context *ctx, u32 rights, u64 tag);
@@ -63,9 +66,6 @@ void usrcache_grant_abandon(struct usrcache_context *ctx, struct usrcache_grant 
 
 /* The same, under ctx->mutex. */
 void usrcache_grant_publish(struct usrcache_grant *grant, struct usrcache_watch *watch);
-void usrcache_grants_end(struct usrcache_watch *watch);
-bool usrcache_watch_has_peers(const struct usrcache_watch *watch);
-void usrcache_grants_wake(struct usrcache_watch *watch);
 
 /* The peer's side. */
 struct usrcache_grant *usrcache_grant_get(const struct usrcache_grant_token *token, u32 right,

@@ -12,9 +12,9 @@
 #include <linux/slab.h>
 
 #include "compat.h"
-#include "core/charge.h"
 #include "grant/entries.h"
 #include "share/attachment.h"
+#include "share/charge.h"
 #include "share/lookup.h"
 #include "share/share.h"
 

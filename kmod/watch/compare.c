@@ -16,7 +16,7 @@
 #include <linux/sched/signal.h>
 
 #include "compat.h"
-#include "grant/grant.h"
+#include "watch/borrower.h"
 #include "watch/compare.h"
 #include "watch/lifetime.h"
 #include "watch/trace.h"
@@ -108,7 +108,7 @@ static bool compare_suspects(struct usrcache_context *ctx, bool is_owner)
 
 		done &= compare_watch(watch, wait_for(watch, is_owner));
 		spin_unlock(&ctx->space->lock);
-		usrcache_grants_wake(watch);
+		usrcache_borrowers_wake(watch);
 		cond_resched();
 		spin_lock(&ctx->space->lock);
 	}

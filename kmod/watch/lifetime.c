@@ -15,7 +15,7 @@
 #include <linux/slab.h>
 
 #include "core/charge.h"
-#include "grant/grant.h"
+#include "watch/borrower.h"
 #include "watch/lifetime.h"
 #include "watch/trace.h"
 
@@ -72,7 +72,7 @@ static void replace_spare(struct usrcache_context *ctx, struct usrcache_watch *w
 	kmem_cache_free(watch_cache, watch);
 }
 
-/* Unpins and uncharges the pages, unless that was done. Its grants must have ended. */
+/* Unpins and uncharges the pages, unless that was done. Its borrowers must have ended. */
 static void watch_unpin(struct usrcache_watch *watch)
 {
 	struct usrcache_context *ctx = watch->ctx;
@@ -116,7 +116,7 @@ static struct usrcache_watch *watch_create(struct usrcache_context *ctx,
 	watch->pages.write = arg->flags & USRCACHE_WATCH_WRITE;
 	watch->range.start = arg->addr;
 	watch->range.last = arg->addr + arg->len - 1;
-	INIT_LIST_HEAD(&watch->grants);
+	INIT_LIST_HEAD(&watch->borrowers);
 	INIT_LIST_HEAD(&watch->queue);
 
 	err = usrcache_charge_watch(ctx->space, &watch->range);
@@ -222,7 +222,7 @@ int usrcache_ioctl_unwatch(const struct usrcache_call *call)
 		mutex_unlock(&ctx->mutex);
 		return -ENOENT;
 	}
-	usrcache_grants_end(watch);
+	usrcache_borrowers_end(watch);
 	usrcache_watch_unpublish(watch);
 	mutex_unlock(&ctx->mutex);
 
@@ -231,7 +231,7 @@ int usrcache_ioctl_unwatch(const struct usrcache_call *call)
 }
 
 /**
- * usrcache_unpin_dying() - End the grants and pins of dead watches, and queue them for read()
+ * usrcache_unpin_dying() - End the borrowers and pins of dead watches, and queue them for read()
  * @ctx: The open, whose mutex is held.
  *
  * It stops early if the caller is being killed.
@@ -242,7 +242,7 @@ void usrcache_unpin_dying(struct usrcache_context *ctx)
 
 	while (!fatal_signal_pending(current) && (watch = usrcache_watch_first(ctx, &ctx->dying))) {
 		trace_usrcache_death(watch);
-		usrcache_grants_end(watch);
+		usrcache_borrowers_end(watch);
 		watch_unpin(watch);
 		usrcache_count(&ctx->counts, USRCACHE_INVALIDATIONS, 1);
 
@@ -254,12 +254,12 @@ void usrcache_unpin_dying(struct usrcache_context *ctx)
 }
 
 /**
- * usrcache_watch_destroy() - Free a watch, with its grants and pins
+ * usrcache_watch_destroy() - Free a watch, with its borrowers and pins
  * @watch: The watch, dead or alive. Its context's mutex is held.
  */
 void usrcache_watch_destroy(struct usrcache_watch *watch)
 {
-	usrcache_grants_end(watch);
+	usrcache_borrowers_end(watch);
 	usrcache_watch_unpublish(watch);
 	watch_free(watch);
 }

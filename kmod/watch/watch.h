@@ -12,7 +12,7 @@
  * @ctx: The open that owns it.
  * @id: What user space names it by.
  * @cookie: What user space wants back when it dies.
- * @grants: The grants on it. The context's mutex guards the list.
+ * @borrowers: Who uses its pins: see borrower.h. The context's mutex guards the list.
  * @queue: In one of the context's lists, or empty. The space's lock guards this and
  *         all that follows.
  * @suspect_start: While it is a suspect, the first address that must be compared.
@@ -37,7 +37,7 @@ struct usrcache_watch {
 	struct usrcache_context *ctx;
 	u64 id;
 	u64 cookie;
-	struct list_head grants;
+	struct list_head borrowers;
 
 	struct list_head queue;
 	unsigned long suspect_start;
