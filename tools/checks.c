@@ -153,6 +153,11 @@ static void check_ptrace_scope(const struct node *node, struct verdict *verdict)
 	} else if (!node->device_error && node->info.out_rights) {
 		conclude(verdict, RESULT_OK, "%u, which does not hinder the module's peer copy",
 			 node->ptrace_scope);
+	} else if (node->lacks_grants) {
+		conclude(verdict, RESULT_WARNING,
+			 "%u, which hinders peer copy, since the module lacks grants", node->ptrace_scope);
+		verdict->remedy = "For peer copy, build the module with grants, or set kernel.yama.ptrace_scope to 0. "
+				  SEE_MANUAL;
 	} else {
 		conclude(verdict, RESULT_WARNING, "%u, which hinders peer copy without the module",
 			 node->ptrace_scope);
@@ -187,14 +192,26 @@ static void check_shares(const struct node *node, struct verdict *verdict)
 	char sharing[8];
 
 	read_text(sharing, sizeof(sharing), SHARING_FILE);
-	if (!node->module_loaded || !*sharing) {
+	if (node->lacks_shares)
+		conclude(verdict, RESULT_SKIPPED, "needs a module that was built with them");
+	else if (!node->module_loaded || !*sharing)
 		conclude(verdict, RESULT_SKIPPED, "needs the module, 1.1 or later");
-	} else if (!strcmp(sharing, "kvm")) {
-		conclude(verdict, RESULT_WARNING, "off, and libxpmem with them, because KVM is loaded");
-		verdict->remedy = "If the node runs no virtual machines, unload and blacklist kvm_intel or kvm_amd. Or close /dev/kvm to users who are not trusted, and set the module's shares_with_kvm=Y. See docs/security.md.";
-	} else {
+	else
 		conclude(verdict, RESULT_OK, "%s", sharing);
-	}
+}
+
+/* Not a warning: only an admin's own choice leaves a part out. */
+static void check_parts(const struct node *node, struct verdict *verdict)
+{
+	if (!node->parts_known)
+		conclude(verdict, RESULT_SKIPPED, "needs the module, later than 1.1, and /sys");
+	else if (node->lacks_grants)
+		conclude(verdict, RESULT_OK,
+			 "lacks grants and shares, so peers copy with process_vm_readv(), and libxpmem is off");
+	else if (node->lacks_shares)
+		conclude(verdict, RESULT_OK, "lacks shares, so libxpmem is off");
+	else
+		conclude(verdict, RESULT_OK, "watches, grants and shares");
 }
 
 bool run_checks(const struct node *node, struct verdict verdicts[N_CHECKS])
@@ -212,6 +229,7 @@ bool run_checks(const struct node *node, struct verdict verdicts[N_CHECKS])
 		{ "rdma", check_rdma },
 		{ "kernel", check_kernel },
 		{ "shares", check_shares },
+		{ "parts", check_parts },
 	};
 	bool ready = true;
 

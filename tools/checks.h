@@ -5,14 +5,14 @@
 
 #include "node.h"
 
-#define N_CHECKS 9
+#define N_CHECKS 10
 
-/* It holds "on", "off" or "kvm". A module with no shares lacks it. */
+/* It holds "on" or "off". A module with no shares lacks it. */
 #define SHARING_FILE "/sys/class/misc/usrcache/sharing"
 
 enum result {
 	RESULT_OK,
-	RESULT_SKIPPED,	/* because an earlier check failed */
+	RESULT_SKIPPED,	/* what it checks is not there */
 	RESULT_WARNING,	/* the module works, but a job may well miss something */
 	RESULT_FAILURE,	/* the caller cannot use the module */
 };

@@ -46,6 +46,15 @@ static int inspect_device(struct node *node)
 	return err;
 }
 
+static void inspect_parts(struct node *node)
+{
+	char parts[64];
+
+	node->parts_known = read_text(parts, sizeof(parts), "/sys/class/misc/usrcache/parts") > 0;
+	node->lacks_grants = node->parts_known && !strstr(parts, "grants");
+	node->lacks_shares = node->parts_known && !strstr(parts, "shares");
+}
+
 static void inspect_signing(struct node *node)
 {
 	/* An EFI variable's value follows its attributes. */
@@ -107,6 +116,7 @@ void node_inspect(struct node *node)
 	node->module_loaded = !node->device_error || !access("/sys/module/usrcache", F_OK);
 	read_text(node->module_version, sizeof(node->module_version),
 		  "/sys/module/usrcache/version");
+	inspect_parts(node);
 	dkms_inspect(&node->dkms);
 
 	getrlimit(RLIMIT_MEMLOCK, &memlock);

@@ -21,6 +21,9 @@ struct rdma_port {
 struct node {
 	bool module_loaded;
 	char module_version[32];	/* empty if sysfs does not say */
+	bool parts_known;		/* not without sysfs, or from a module of release 1.1 */
+	bool lacks_grants;		/* it was built without them */
+	bool lacks_shares;
 	struct dkms dkms;
 
 	int device_error;

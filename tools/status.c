@@ -67,13 +67,22 @@ static void print_json_ports(const struct node *node)
 	}
 }
 
+static const char *json_lacks(const struct node *node)
+{
+	if (!node->parts_known)
+		return "null";
+	if (node->lacks_grants)
+		return "[\"grants\",\"shares\"]";
+	return node->lacks_shares ? "[\"shares\"]" : "[]";
+}
+
 static void print_json(const struct node *node, const struct verdict *verdicts, bool ready)
 {
 	printf("{\"ready\":%s,\"checks\":{", json_bool(ready));
 	print_json_checks(verdicts);
 	printf("},\"module_loaded\":%s,\"module_version\":", json_bool(node->module_loaded));
 	print_json_string(node->module_version[0] ? node->module_version : NULL);
-	fputs(",\"interface_version\":", stdout);
+	printf(",\"module_lacks\":%s,\"interface_version\":", json_lacks(node));
 	print_json_number(!node->device_error, node->info.out_version);
 	fputs(",\"memlock_bytes\":", stdout);
 	print_json_number(node->memlock != RLIM_INFINITY, node->memlock);

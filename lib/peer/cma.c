@@ -50,6 +50,8 @@ static int cma_export(struct usrcache_peer *peer, struct record *record)
 	union token token = terms->token;
 
 	(void)peer;
+	if (terms->rights & ~RIGHTS && usrc_module_lacks("grants"))
+		return usrc_explain_no_grants(-EOPNOTSUPP);
 	if (terms->rights & ~RIGHTS)
 		return usrc_fail(-EOPNOTSUPP, "USRCACHE_PEER_MAP and _ANY_USER need the module: load it, or do without them.");
 	/* This does nothing, but fails at a hole. */

@@ -1,5 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* The transport through the module: a cached watch, and a grant for each export without a gate. */
+#include <fcntl.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "peer/peer.h"
 
 _Static_assert(SAME_VALUE(USRCACHE_PEER_READ, USRCACHE_GRANT_READ) &&
@@ -25,6 +30,26 @@ static unsigned int kernel_rights(struct usrcache_peer *peer)
 	return kernel_call(peer, USRCACHE_IOC_INFO, &info) ? 0 : info.out_rights;
 }
 
+/* An older module has no such file, and a container may have no /sys. */
+bool usrc_module_lacks(const char *part)
+{
+	int fd = (int)syscall(SYS_openat, AT_FDCWD, "/sys/class/misc/usrcache/parts",
+			      O_RDONLY | O_CLOEXEC);
+	char parts[64] = "";
+	long length;
+
+	if (fd < 0)
+		return false;
+	length = syscall(SYS_read, fd, parts, sizeof(parts) - 1);
+	syscall(SYS_close, fd);
+	return length > 0 && !strstr(parts, part);
+}
+
+int usrc_explain_no_grants(int err)
+{
+	return usrc_fail(err, "The loaded module was built without grants, so peers can only copy, by USRCACHE_TRANSPORT_CMA: for more, ask an admin for a module that has them.");
+}
+
 int usrc_kernel_open(struct usrcache_peer *peer, const struct usrcache_peer_attr *attr)
 {
 	struct usrc_set *watches;
@@ -38,6 +63,8 @@ int usrc_kernel_open(struct usrcache_peer *peer, const struct usrcache_peer_attr
 		return 0;
 	usrc_set_destroy(watches);
 	settings_of(peer)->watches = NULL;
+	if (usrc_module_lacks("grants"))
+		return usrc_explain_no_grants(-ENODEV);
 	return usrc_fail(-ENODEV, "The module has peer access turned off: ask an admin to set its peer_access parameter.");
 }
 

@@ -19,6 +19,8 @@ int usrc_peer_explain(int err)
 	case -EFAULT:
 		return usrc_fail(err, "The caller's own buffer is not mapped, or forbids the access: check its address and length.");
 	case -EOPNOTSUPP:
+		if (usrc_module_lacks("grants"))
+			return usrc_explain_no_grants(err);
 		return usrc_fail(err, "This process's transport cannot serve the token or the right: compare usrcache_peer_query() on both sides, and see the module's peer_access and peer_any_user parameters.");
 	case -EMLINK:
 		return usrc_fail(-ENOMEM, "The export is mapped too many times: have the owner export it again.");

@@ -155,6 +155,11 @@ int usrc_share_explain(int err);
 int usrc_peer_token_in(const struct usrcache_peer *peer, const struct usrcache_token *token,
 		       union token *copy);
 
+/* Tells whether the loaded module was built without "grants" or "shares". It is for messages. */
+bool usrc_module_lacks(const char *part);
+/* Sets the message that says that the module has no grants, and returns @err. */
+int usrc_explain_no_grants(int err);
+
 int usrc_kernel_open(struct usrcache_peer *peer, const struct usrcache_peer_attr *attr);
 
 /* Sets the message for an error from usrc_set_get(), and returns what the caller is told. */

@@ -63,6 +63,8 @@ static bool forget(struct usrcache_peer *peer, uint64_t id)
 
 int usrc_share_explain(int err)
 {
+	if (err == -EOPNOTSUPP && usrc_module_lacks("shares"))
+		return usrc_fail(err, "The loaded module was built without shares: use usrcache_peer_export(), or ask an admin for a module that has them.");
 	switch (err) {
 	case -ESTALE:
 		return usrc_fail(err, "The share was removed, its owner has gone or changed its credentials, or the token is not a share's: get a new one from the owner.");

@@ -36,16 +36,17 @@ test_status_of_a_ready_node() {
 	for name in ready-{root,user}; do
 		exited "$name" 0
 		json "$name" '(.checks | keys_unsorted) == ["module", "device", "interface",
-				"memlock", "secure_boot", "ptrace_scope", "rdma", "kernel", "shares"] and
+				"memlock", "secure_boot", "ptrace_scope", "rdma", "kernel", "shares",
+				"parts"] and
 			all(.checks[]; del(.detail) == {result: "ok", remedy: null} and .detail > "")'
 		json "$name" "del(.checks) == {ready: true, module_loaded: true,
 			module_version: \"$(cut -d ' ' -f 2 version.out)\", interface_version: 3,
-			memlock_bytes: null, secure_boot: false, ptrace_scope: 0,
+			module_lacks: [], memlock_bytes: null, secure_boot: false, ptrace_scope: 0,
 			rdma_ports: [{device: \"rxe0\", port: 1, state: \"ACTIVE\",
 				link_layer: \"Ethernet\"}]}"
 	done
 	exited ready-text 0
-	[ "$(grep -c '^ok ' ready-text.out)" = 9 ]
+	[ "$(grep -c '^ok ' ready-text.out)" = 10 ]
 	grep 'rxe0 port 1: ACTIVE, Ethernet' ready-text.out
 	grep -x 'This node is ready.' ready-text.out
 }
@@ -82,6 +83,7 @@ test_status_of_a_device_that_does_not_work() {
 test_status_without_sysfs() {
 	verdict no-sysfs 0 module ok
 	json no-sysfs '.module_version == null and .interface_version == 3'
+	json no-sysfs '.module_lacks == null and .checks.parts.result == "skipped"'
 }
 
 scene_memlock() {
