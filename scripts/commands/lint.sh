@@ -3,6 +3,9 @@
 #: ./run lint [FILE...]
 #:     Checks style and types in the whole tree, or the style of those files.
 
+# shellcheck source=scripts/parts.sh
+. "$TOP/scripts/parts.sh"
+
 need_every_library
 need clang-tidy:clang-tidy shellcheck:shellcheck sparse:sparse perl:perl git:git g++:c++ \
 	'liburing-dev:<liburing.h>' 'libucx-dev:<ucs/memory/rcache.h>' libopenmpi-dev:mpicc
@@ -61,6 +64,18 @@ kernel_doc() {
 	files '^(uapi|lib/include|plugins/xpmem)/.*\.h$|^kmod/.*\.[ch]$' | xargs -r "$KSRC/scripts/kernel-doc" -none -Werror
 }
 
+# Each of the module's folders may include compat.h, itself and the folders before it.
+module_includes() {
+	local folder allowed='compat\.h' wrong=0
+
+	for folder in core watch grant share; do
+		allowed+="|$folder/[a-z_]+\.h"
+		grep -rnE '^\s*#\s*include\s*("|<(core|watch|grant|share)/)' "kmod/$folder" |
+			grep -vE "include \"($allowed)\"$" && wrong=1
+	done
+	[ $wrong = 0 ]
+}
+
 module_types() {
 	local kernel module stage
 
@@ -79,10 +94,12 @@ check checkpatch kernel_style
 check clang-tidy tidy
 check shellcheck shell_style
 check kernel-doc kernel_doc
+check "the module's includes" module_includes
 if [ $# = 0 ]; then
 	check "gcc -Wall -Wextra -Werror" build everything
 	for name in "${STOCK_KERNELS[@]}"; do
 		check "W=1 and sparse on $name" module_types "$name"
 	done
+	check "W=1 with parts left out" build_partial_modules
 fi
 summary

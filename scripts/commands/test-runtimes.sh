@@ -8,6 +8,8 @@
 
 # shellcheck source=selftests/runtimes/packages.sh
 . "$TOP/selftests/runtimes/packages.sh"
+# shellcheck source=scripts/parts.sh
+. "$TOP/scripts/parts.sh"
 
 ASKED=("$@")
 for name; do
@@ -25,10 +27,19 @@ runtime_suite() {
 	suite "$1" guest --timeout 2400 env "${STACKS[@]}" RDMA="$RDMA" "$script" "${chosen[@]}"
 }
 
+# The guard needs nothing of the module but watches.
+guarded_by_watches_alone() {
+	build_partial_modules
+	guest "${WITH_MODULE[@]}" watches env "${STACKS[@]}" "$TOP/selftests/runtimes/guarded.sh" ucx_1_19
+}
+
 prepare_stacks
 RDMA=$(rdma_programs)
 kernel_dir 6.12 >/dev/null
 runtime_suite "guarded runtimes" guarded.sh
+if [ ${#ASKED[@]} = 0 ] || [[ " ${ASKED[*]} " == *" ucx_1_19 "* ]]; then
+	suite "a runtime guarded by watches alone" guarded_by_watches_alone
+fi
 runtime_suite "applications under the guard" applications.sh
 runtime_suite "verbs programs under --cache" verbs.sh
 runtime_suite "MVAPICH over libxpmem" mvapich.sh

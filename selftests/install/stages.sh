@@ -84,12 +84,6 @@ user_runs_and_reports() {
 	as_user usrcache report job | grep '^1 of 2 processes made no call'
 }
 
-# udev has loaded KVM if the processor can run virtual machines.
-admin_unloads_kvm() {
-	modprobe -r kvm_intel kvm_amd kvm
-	[ "$(cat /sys/class/misc/usrcache/sharing)" = on ]
-}
-
 # The program is built against the private copy, and finds it only through the launcher.
 user_runs_with_xpmem() {
 	printf '#include <xpmem.h>\nint main(void) { return xpmem_version() < 0; }\n' >/home/user/xpmem.c
@@ -127,9 +121,9 @@ stage_debs() {
 	step module_package_installs
 	step modprobe usrcache
 	step node_is_ready
+	step grep -x 'watches grants shares' /sys/class/misc/usrcache/parts
 	step user_builds_and_runs /usr/share/doc/libusrcache-dev/examples
 	step user_runs_and_reports
-	step admin_unloads_kvm
 	step user_runs_with_xpmem
 	step xpmem_package_serves_it_too
 	step manual_is_there
@@ -150,6 +144,16 @@ dkms_builds_for_the_other_kernel() {
 	fails modprobe usrcache
 }
 
+admin_leaves_shares_out() {
+	mkdir -p /etc/dkms
+	echo 'MAKE[0]+=" CONFIG_USRCACHE_SHARES=n"' >/etc/dkms/usrcache.conf
+}
+
+other_kernel_has_no_shares() {
+	[ "$(modinfo -k "$(other_kernel)" -F parts usrcache)" = 'watches grants' ]
+	rm /etc/dkms/usrcache.conf
+}
+
 # DKMS reads this file after the module's own dkms.conf.
 with_broken_dkms_build() {
 	echo 'MAKE[0]="false"' >/etc/dkms/usrcache.conf
@@ -168,7 +172,9 @@ status_names_the_dkms_log() {
 stage_clone() {
 	step nothing_is_installed
 	step clone
+	step admin_leaves_shares_out
 	step dkms_builds_for_the_other_kernel
+	step other_kernel_has_no_shares
 	# Unoptimised, because an emulated compiler is slow.
 	step make -C $CLONE -s -j2 CFLAGS= install-lib install-config
 	step with_broken_dkms_build fails dkms build "usrcache/$VERSION"
@@ -196,7 +202,7 @@ stage_rebooted() {
 	step node_is_ready
 	step user_builds_and_runs $CLONE/examples
 	step manual_is_there
-	step installed_selftests_pass -t usrcache:device_test
+	step installed_selftests_pass -t usrcache:local_test
 	step clone_is_removed
 	step nothing_is_left
 }

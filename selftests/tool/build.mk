@@ -11,6 +11,7 @@ $(eval $(call program,tool/usrcache-always-ready,\
 $(O)/tool/usrcache-always-ready: LOCAL_LIBS = -ldl -Wl,--wrap=node_is_ready \
 	-Wl,--wrap=why_module_is_unusable,--wrap=module_offers_shares
 
+$(eval $(call program,tool/refusals,selftests/tool/refusals.c selftests/helpers/util.c,usrcache,,static))
 $(eval $(call program,tool/opens-device,selftests/tool/opens_device.c selftests/helpers/util.c))
 $(eval $(call program,tool/publisher,selftests/tool/publisher.c selftests/helpers/util.c,,libibverbs))
 $(O)/tool/publisher: LOCAL_LIBS = -ldl
