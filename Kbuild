@@ -23,7 +23,8 @@ usrcache-y += $(addprefix kmod/watch/,compare.o lifetime.o pages.o read.o watch.
 usrcache-$(CONFIG_USRCACHE_GRANTS) += $(addprefix kmod/grant/,\
 	copy.o entries.o gate.o gated.o grant.o window.o window_set.o)
 usrcache-$(CONFIG_USRCACHE_SHARES) += $(addprefix kmod/share/,\
-	attachment.o charge.o lookup.o mirror.o reaper.o share.o sharing.o)
+	anchor.o attachment.o batch.o charge.o chunk.o detach.o fault.o lookup.o mirror.o \
+	notifier.o page_tables.o placement.o reaper.o share.o sharing.o)
 
 ccflags-y := -I$(src)/uapi -I$(src)/kmod -I$(obj)/kmod
 # Without this, RHEL 8 gives MMU notifiers the callbacks of its first release.
