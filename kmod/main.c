@@ -2,23 +2,15 @@
 /*
  * /dev/usrcache, and the one place where its ioctls are checked and copied in.
  *
- * Each file of the module uses only those that come before it here:
+ * The module is in four folders, and each includes only those that come before it here:
  *
- *   pages		pinning and comparing a range
- *   gate, stats		what an owner opens with no system call; the counters
- *   signals, reaper	holding signals back; keeping the OOM reaper away from an address space
- *   space, charge	an address space: its notifier and tree; its limits
- *   context, watch	an open; what an invalidation does to a watch
- *   window_set, grant	bytes of a watch that peers may use
- *   gated		grants that gates narrow
- *   entries		a peer's page table entries
- *   copy, window	a peer's use of a grant
- *   mirror, lookup	keeping those entries in step with the owner's; finding its pages
- *   share, sharing	addresses that peers may attach; whether the node offers that
- *   attachment		a peer's mapping of a share
- *   lifetime		making and destroying watches
- *   compare, read	deciding about suspects; reporting the dead
- *   file, main		the file operations
+ *   core/	an open; an address space, with its notifier and its limits; the counters
+ *   watch/	pinning a range, deciding whether it has changed, and reporting that
+ *   grant/	bytes of a watch that peers may copy or map
+ *   share/	addresses that peers may attach
+ *
+ * The files beside this one join them, and all may include compat.h. A build can leave out
+ * the last folder, or the last two: see parts.h.
  */
 #include <linux/miscdevice.h>
 #include <linux/module.h>
@@ -27,14 +19,8 @@
 
 #include "core/charge.h"
 #include "file.h"
-#include "grant/copy.h"
-#include "grant/gated.h"
-#include "grant/grant.h"
-#include "grant/window.h"
-#include "share/attachment.h"
-#include "share/reaper.h"
-#include "share/share.h"
-#include "share/sharing.h"
+#include "parts.h"
+#include "show.h"
 #include "watch/lifetime.h"
 #include "watch/read.h"
 
@@ -146,12 +132,6 @@ static const struct file_operations usrcache_fops = {
 	.show_fdinfo = usrcache_show_fdinfo,
 };
 
-static const struct attribute_group *usrcache_groups[] = {
-	&usrcache_stats_group,
-	&usrcache_sharing_group,
-	NULL,
-};
-
 static struct miscdevice usrcache_device = {
 	.minor = MISC_DYNAMIC_MINOR,
 	.name = "usrcache",
@@ -208,3 +188,4 @@ module_exit(usrcache_exit);
 MODULE_DESCRIPTION("Tells user space when pinned pages are replaced");
 MODULE_LICENSE("GPL");
 MODULE_VERSION("1.1.0");
+MODULE_INFO(parts, USRCACHE_PARTS);

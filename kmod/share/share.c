@@ -11,7 +11,6 @@
 #include <linux/slab.h>
 
 #include "compat.h"
-#include "core/charge.h"
 #include "grant/grant.h"
 #include "share/notifier.h"
 #include "share/reaper.h"
