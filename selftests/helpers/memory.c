@@ -180,8 +180,13 @@ void brk_memory(struct memory *m)
 
 void heap_memory(struct memory *m)
 {
+	static void *volatile above;
+
 	mallopt(M_MMAP_THRESHOLD, 4 * SMALL);
 	allocation(m, malloc(2 * SMALL));
+	/* malloc_trim() leaves the top of the heap alone if anyone else has called sbrk(). */
+	above = malloc(2 * SMALL);
+	must(above);
 }
 
 void big_malloc_memory(struct memory *m)

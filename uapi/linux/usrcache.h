@@ -37,6 +37,7 @@
  *
  *  - ENOTTY: The module does not know the ioctl.
  *  - E2BIG: The struct sets a field that the module does not know.
+ *  - EOPNOTSUPP: The call is for grants or shares, and the module was built without them.
  *  - EINVAL: A size, flag, alignment or reserved field is wrong.
  *  - EFAULT: An address is not mapped.
  *  - EPERM: The descriptor was opened by another address space.
