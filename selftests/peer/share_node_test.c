@@ -204,7 +204,7 @@ static long write_protect(void *page)
 TEST_F(owner, numa_scan_spares_the_peer_but_protections_bind_it)
 {
 	struct buffer *buffer = buffer_create(self->owner, 16 * PAGE);
-	long faulted;
+	long faulted, lost;
 
 	if (read_number("/proc/sys/kernel/numa_balancing") < 1 || !run_on_node(rank_tid(self->owner), 1))
 		SKIP(return, "needs NUMA balancing");
@@ -216,9 +216,11 @@ TEST_F(owner, numa_scan_spares_the_peer_but_protections_bind_it)
 	faulted = faulted_bytes(self->owner);
 
 	ASSERT_TRUE(rank_call(self->owner, compute_until_scanned, buffer->owned));
-	EXPECT_EQ(buffer->len, mapped_bytes(self->owner));
+	/* Older kernels may copy a page that a scan has protected, so there the entries must go. */
+	lost = cow_can_take_pinned_pages() ? (long)buffer->len : 0;
+	EXPECT_EQ(buffer->len - lost, mapped_bytes(self->owner));
 	rank_call(self->peer, buffer_write_view, buffer);
-	EXPECT_EQ(faulted, faulted_bytes(self->owner));
+	EXPECT_EQ(faulted + lost, faulted_bytes(self->owner));
 
 	ASSERT_EQ(0, rank_call(self->owner, make_read_only, buffer->owned + PAGE));
 	EXPECT_EQ(-SIGBUS, rank_call(self->peer, store_one, buffer->view + PAGE));
