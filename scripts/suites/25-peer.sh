@@ -16,8 +16,11 @@ suite "large and confined peers" guest sh -ec '
 # The debug kernel has no KVM. There, as on the others, a test module stands in for it too.
 build "$BUILD"/{bin/usrcache,lib/libusrcache-preload.so}
 for name in 5.10 "${STOCK_KERNELS[@]}"; do
-	suite "$name shares beside KVM" guest --kernel "$name" --emulated --numa \
+	start_suite "$name shares beside KVM" guest --kernel "$name" --emulated --numa \
 		"$TOP/selftests/peer/kvm.sh" "$(kernel_dir "$name")"
+done
+for name in 5.10 "${STOCK_KERNELS[@]}"; do
+	finish_suite "$name shares beside KVM"
 done
 
 build "$BUILD/examples/peer"

@@ -13,7 +13,7 @@ TESTS=/run/usrcache/kselftest/usrcache
 test_loaded_after_the_share() {
 	[ ! -e /dev/kvm ]
 	USRCACHE_TEST_LOAD_KVM="modprobe -d '$KERNEL' kvm_amd" \
-		$TESTS/share_notifier_test -r newcomer.kvm_execed.arrives_during_an_invalidation
+		$TESTS/share_notifier_test -r newcomer.kvm_execed.arrives_during_the_peers_invalidation
 }
 
 # sysfs, "status", the launcher and libxpmem must agree.

@@ -23,9 +23,11 @@ static void dontneed(struct pair *pair __attribute__((unused)), char *addr)
 	must(!madvise(addr, HUGE_PAGE, MADV_DONTNEED));
 }
 
+/* Linux 5.10 spares a page the first time, because the peer has just used it. */
 static void page_out(struct pair *pair __attribute__((unused)), char *addr)
 {
-	must(!madvise(addr, HUGE_PAGE, MADV_PAGEOUT));
+	for (int i = 0; i < 2; i++)
+		must(!madvise(addr, HUGE_PAGE, MADV_PAGEOUT));
 }
 
 static void migrate(struct pair *pair __attribute__((unused)), char *addr)

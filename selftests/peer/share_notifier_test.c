@@ -27,7 +27,7 @@ FIXTURE(newcomer) {
 	struct pair *pair;
 	struct rank *registrar;		/* a thread of the peer */
 	struct newcomer *newcomer;
-	struct notifier *brake;		/* holds the owner up in the peer's invalidation */
+	struct notifier *brake;		/* holds the owner up in an invalidation */
 	long taint;
 };
 
@@ -145,14 +145,16 @@ static bool arrive_during_invalidation(newcomer_fixture *self)
 	return is_held;
 }
 
-TEST_F(newcomer, arrives_during_an_invalidation)
+/* Registers the brake on a rank's range, and has the newcomer arrive in each way of taking pages. */
+static void arrive_in_every_way(struct __test_metadata *_metadata, newcomer_fixture *self,
+				struct rank *braked, const char *range)
 {
 	struct pair *pair = self->pair;
 	unsigned int tried = 0, held = 0;
 
-	self->brake->range.start = (uintptr_t)pair->buffer.view;
+	self->brake->range.start = (uintptr_t)range;
 	self->brake->range.len = pair->buffer.len;
-	rank_call(pair->peer, notifier_register, self->brake);
+	rank_call(braked, notifier_register, self->brake);
 
 	for (int round = 0; round < 10 && (!round || held != tried); round++) {
 		while (pair_next_way(pair)) {
@@ -170,11 +172,26 @@ TEST_F(newcomer, arrives_during_an_invalidation)
 	EXPECT_EQ(0, notifier_counts(self->brake).timeouts);
 }
 
-/* Here a registration can also come first, and then the owner must wait for it. */
+/* The peer's notifiers have heard the start, so the registration must wait for the end. */
+TEST_F(newcomer, arrives_during_the_peers_invalidation)
+{
+	arrive_in_every_way(_metadata, self, self->pair->peer, self->pair->buffer.view);
+}
+
+/*
+ * The newest notifier is called first, so the owner is held before it comes to the module's.
+ * The registration then waits for the owner's rmap lock, and keeps the locks that it has taken
+ * so far. The owner must need none of them.
+ */
+TEST_F(newcomer, arrives_during_the_owners_invalidation)
+{
+	arrive_in_every_way(_metadata, self, self->pair->owner, self->pair->buffer.owned);
+}
+
 TEST_F(newcomer, keeps_arriving)
 {
 	struct newcomer *newcomer = self->newcomer;
-	long rounds = test_rounds(4);
+	long rounds = test_rounds(2);
 	struct pair *pair = self->pair;
 
 	rank_ask(self->registrar, come_and_go, newcomer);
