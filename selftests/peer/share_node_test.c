@@ -275,23 +275,41 @@ static long make_cold(void *arg)
 	return madvise(buffer->owned, buffer->len, MADV_COLD);
 }
 
-static long count_evicted(void *arg)
+static long count_evicted(const struct buffer *buffer, size_t first, size_t stride)
 {
 	unsigned char resident[COLD_PAGES];
-	struct buffer *buffer = arg;
 	long evicted = 0;
 
 	must(!mincore(buffer->owned, buffer->len, resident));
-	for (size_t i = 0; i < buffer->len / PAGE; i++)
+	for (size_t i = first; i < buffer->len / PAGE; i += stride)
 		evicted += !(resident[i] & 1);
 	return evicted;
 }
 
-TEST_F(owner, reclaim_takes_cold_pages_before_those_that_only_a_peer_uses)
+static long count_all_evicted(void *buffer)
+{
+	return count_evicted(buffer, 0, 1);
+}
+
+/* Gives how many more of the odd pages are gone than of the even ones. */
+static long excess_of_odd_evicted(void *buffer)
+{
+	return count_evicted(buffer, 1, 2) - count_evicted(buffer, 0, 2);
+}
+
+static long write_every_other_page(void *first)
+{
+	for (long i = 0; i < HOT_PAGES; i += 2)
+		((volatile char *)first)[i * PAGE] = 1;
+	return 0;
+}
+
+/* The owner uses the even hot pages, and the peer the odd ones. Some kernels evict a few of both. */
+TEST_F(owner, reclaim_spares_the_pages_that_a_peer_uses_as_it_does_the_owners)
 {
 	struct buffer *hot = buffer_create(self->owner, HOT_PAGES * PAGE);
 	struct buffer *cold = buffer_create(self->owner, COLD_PAGES * PAGE);
-	long hot_evicted = 0;
+	long excess = 0;
 
 	if (!cgroup_enter(self->owner))
 		SKIP(return, NEEDS_CGROUP);
@@ -305,15 +323,15 @@ TEST_F(owner, reclaim_takes_cold_pages_before_those_that_only_a_peer_uses)
 	ASSERT_EQ(0, rank_call(self->owner, make_cold, hot));
 	ASSERT_EQ(0, rank_call(self->owner, make_cold, cold));
 
-	for (int step = 0; rank_call(self->owner, count_evicted, cold) < COLD_PAGES * 3 / 4; step++) {
+	for (int step = 0; rank_call(self->owner, count_all_evicted, cold) < COLD_PAGES * 3 / 4; step++) {
 		ASSERT_GT(1000, step);
-		rank_call(self->peer, buffer_write_view, hot);
+		rank_call(self->owner, write_every_other_page, hot->owned);
+		rank_call(self->peer, write_every_other_page, hot->view + PAGE);
 		cgroup_set(CGROUP "/memory.high", read_number(CGROUP "/memory.current") - HOT_PAGES / 2 * (long)PAGE);
 		must(write_text(CGROUP "/memory.high", "max"));
-		hot_evicted += rank_call(self->owner, count_evicted, hot);
+		excess += rank_call(self->owner, excess_of_odd_evicted, hot);
 	}
-	TH_LOG("%ld evictions of the peer's %ld pages", hot_evicted, HOT_PAGES);
-	EXPECT_GT(HOT_PAGES / 4, hot_evicted);
+	EXPECT_GT(HOT_PAGES / 8, excess);
 }
 
 TEST_HARNESS_MAIN
