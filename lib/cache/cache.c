@@ -42,6 +42,7 @@ static int configure(struct cache_settings *settings, const struct usrcache_attr
 
 	if (err)
 		return err;
+	settings->callbacks_home = usrc_loaded_at((void *)attr->dereg);
 	driver->max_regs = driver->max_regs ?: SIZE_MAX;
 	driver->max_reg_len = driver->max_reg_len ?: SIZE_MAX;
 	settings->common.max_entries = attr->max_entries;
@@ -169,7 +170,8 @@ int usrcache_destroy_ex(struct usrcache *cache, unsigned int flags)
 		return usrc_fail(-EBUSY, "Cache '%s' is in use: put every registration, and close every handle, first.",
 				 limits_of(cache)->name);
 
-	cache->forgetting = flags & USRCACHE_DESTROY_FORGET;
+	if (flags & USRCACHE_DESTROY_FORGET)
+		cache->forgetting = true;
 	deregister_all(cache);
 	usrc_locals_abandon(cache);
 	usrc_cache_unlock(cache);

@@ -47,6 +47,7 @@
 #include "cache/front.h"
 #include "cache/index.h"
 #include "core/error.h"
+#include "core/loaded.h"
 #include "core/thread.h"
 #include "watch/before_fork.h"
 #include "watch/budget.h"
@@ -90,6 +91,7 @@ struct kind {
 	struct entry_cold *tree;	/* those whose memory is not known to have changed */
 	struct list free, free_never_cached, lru;
 	size_t entries, bytes;		/* on the LRU list */
+	size_t nr_used;			/* in any state but free */
 	size_t nr_refused, refused_bytes;
 	size_t lingering_bytes;		/* see room.h */
 	size_t max_bytes;
@@ -102,6 +104,7 @@ struct cache_settings {
 	struct usrcache_provider providers[USRCACHE_MAX_PROVIDERS];
 	struct usrc_driver driver;
 	const struct usrc_client_ops *ops;
+	uint64_t callbacks_home;	/* usrc_loaded_at() for the dereg callback, at create */
 
 	/* The cache's lock guards these. A child can still read the registrations that it holds. */
 	struct entry *chunks[ENTRY_CHUNKS];
@@ -120,7 +123,7 @@ struct usrcache {
 	bool started;
 	bool forked;
 	bool has_membarrier;		/* without it, every thread takes the lock */
-	bool forgetting;		/* USRCACHE_DESTROY_FORGET is in force */
+	bool forgetting;		/* USRCACHE_DESTROY_FORGET, or the callbacks were unloaded */
 	enum usrcache_monitor mode;
 	uint32_t first_id;		/* lower ones are the parent's */
 	unsigned int callers;		/* threads that have dropped the lock and will be back */
@@ -319,7 +322,7 @@ size_t usrc_unwatch_idle(struct usrcache *cache);
 
 /* others.c: called without it. */
 size_t usrc_cache_give_way(struct usrc_client *client, const struct usrc_demand *demand);
-void usrc_cache_before_fork(struct usrc_client *client, unsigned int *patience);
+bool usrc_cache_before_fork(struct usrc_client *client, unsigned int *patience);
 void usrc_cache_shrink(struct usrc_client *client, enum usrc_quota_kind kind, size_t amount,
 		       bool no_callbacks);
 bool usrc_cache_has_dead(const struct usrc_client *client);

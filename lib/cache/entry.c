@@ -72,6 +72,7 @@ struct entry *usrc_entry_alloc(struct usrcache *cache, struct kind *kind, bool n
 	list_del(&cold_of(entry)->link);
 	cold_of(entry)->cookie = usrc_cookie_next(cold_of(entry)->cookie);
 	entry->state = ENTRY_PENDING;
+	kind->nr_used++;
 	return entry;
 }
 
@@ -91,6 +92,7 @@ void usrc_entry_free(struct usrcache *cache, struct entry *entry)
 	list_del(&cold->link);
 	list_add(&cold->link, free_list(kind_of(cache, entry), cold->never_cached));
 	entry->state = ENTRY_FREE;
+	kind_of(cache, entry)->nr_used--;
 	cold->refused = false;
 }
 

@@ -2,6 +2,20 @@
 /* What a cache gives up for the rest of the process. These calls come from lib/watch. */
 #include "cache/cache.h"
 
+/*
+ * A plugin may have been unloaded without destroying its cache. The cache then forgets its
+ * registrations as they end, since its callbacks have gone.
+ */
+static void lock_as_visitor(struct usrcache *cache)
+{
+	uint64_t home = settings_of(cache)->callbacks_home;
+	bool unloaded = home && usrc_loaded_at((void *)attr_of(cache)->dereg) != home;
+
+	usrc_cache_lock(cache);
+	if (unloaded)
+		cache->forgetting = true;
+}
+
 static bool wants_registrations(const struct usrc_demand *demand)
 {
 	return demand->resource == USRC_REGISTRATIONS || demand->resource == USRC_DEVICE_MEMORY;
@@ -44,9 +58,9 @@ size_t usrc_cache_give_way(struct usrc_client *client, const struct usrc_demand 
 	struct usrcache *cache = cache_of(client);
 	size_t freed = 0;
 
-	usrc_cache_lock(cache);
+	lock_as_visitor(cache);
 	/* Entries whose memory has been freed go before any that could still be hit. */
-	if (wants_registrations(demand))
+	if (wants_registrations(demand) && !cache->forgetting)
 		usrc_identity_sweep_for_room(cache, SWEEP_BATCH);
 	usrc_watch_collect(client);
 	if (!demand->own && demand->resource == USRC_WATCHES)
@@ -77,7 +91,7 @@ void usrc_cache_shrink(struct usrc_client *client, enum usrc_quota_kind kind, si
 {
 	struct usrcache *cache = cache_of(client);
 
-	usrc_cache_lock(cache);
+	lock_as_visitor(cache);
 	usrc_watch_collect(client);
 	evict_for_quota(cache, kind, amount);
 	/* Otherwise its owner is woken, and the room comes free at its next call. */
@@ -102,7 +116,7 @@ void usrc_cache_release_dead(struct usrc_client *client)
 {
 	struct usrcache *cache = cache_of(client);
 
-	usrc_cache_lock(cache);
+	lock_as_visitor(cache);
 	usrc_watch_collect(client);
 	usrc_deregister(cache, SIZE_MAX);
 	usrc_cache_unlock(cache);
@@ -145,11 +159,25 @@ static void wait_for_deregistrations(struct usrcache *cache, unsigned int *patie
 	}
 }
 
-void usrc_cache_before_fork(struct usrc_client *client, unsigned int *patience)
+static bool may_pin_private_memory(const struct usrcache *cache)
+{
+	for (uint32_t id = cache->first_id; id < settings_of(cache)->next_id; id++) {
+		const struct entry *entry = usrc_entry_at(cache, id);
+
+		/* Until a miss has finished, its entry has the watch of its last use. */
+		if (entry->state == ENTRY_PENDING ? !entry->provider :
+		    entry->state != ENTRY_FREE && entry_may_be_private(entry))
+			return true;
+	}
+	return false;
+}
+
+bool usrc_cache_before_fork(struct usrc_client *client, unsigned int *patience)
 {
 	struct usrcache *cache = cache_of(client);
+	bool pinned;
 
-	usrc_cache_lock(cache);
+	lock_as_visitor(cache);
 	usrc_watch_collect(client);
 	if (cache->host.entries)
 		evict_idle_private(cache);
@@ -160,5 +188,7 @@ void usrc_cache_before_fork(struct usrc_client *client, unsigned int *patience)
 		usrc_retry_refused(cache, SIZE_MAX);
 	}
 	wait_for_deregistrations(cache, patience);
+	pinned = cache->host.nr_used && may_pin_private_memory(cache);
 	usrc_cache_unlock(cache);
+	return pinned;
 }

@@ -18,7 +18,10 @@ $(HOST_TESTS): $(O)/%: $(O)/obj/lib/%.o $(call objects,$(HOST_TEST_HELPERS)) \
 $(O)/tests/barrier_test: LOCAL_LIBS = -Wl,--wrap=usrc_fence_threads
 
 $(O)/tests/unload_test: LOCAL_LIBS = -ldl
-$(O)/tests/unload_test: $(O)/tests/unload_test.so
+$(O)/tests/unload_test: $(O)/tests/unload_test.so $(O)/tests/unload_test.callbacks.so
+$(O)/tests/unload_test.callbacks.so: $(call objects,lib/tests/plugin/callbacks.c)
+	@mkdir -p $(@D)
+	$(LINK) -shared -o $@ $<
 $(O)/tests/unload_test.so: $(call static,usrcache)
 	@mkdir -p $(@D)
 	$(LINK) -shared -o $@ -Wl,--whole-archive $< -Wl,--no-whole-archive

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "watch/before_fork.h"
+#include "watch/fastbins.h"
 #include "watch/visit.h"
 
 /*
@@ -20,12 +21,16 @@ static struct usrc_client *client_after(uint64_t serial)
 	return client;
 }
 
-/* Needs the process's lock, and drops it meanwhile. Clients that join later see the fork. */
-static void visit_all(void)
+/*
+ * Needs the process's lock, and drops it meanwhile. Clients that join later see the fork.
+ * Returns true if private memory may still be pinned.
+ */
+static bool visit_all(void)
 {
 	uint64_t done = 0, last = usrc_process->last_serial;
 	unsigned int patience = PATIENCE;
 	struct usrc_client *client;
+	bool pinned = false;
 
 	while ((client = client_after(done)) && client->serial <= last) {
 		struct usrc_visit visit;
@@ -39,32 +44,48 @@ static void visit_all(void)
 			continue;
 		}
 		done = client->serial;
-		if (!client->ops->before_fork || client->closers)
+		if (!client->ops->before_fork)
 			continue;
+		if (client->closers) {
+			pinned = true;
+			continue;
+		}
 		usrc_visit_begin(client, &visit);
-		client->ops->before_fork(client, &patience);
+		pinned |= client->ops->before_fork(client, &patience);
 		usrc_visit_end(&visit);
 	}
+	return pinned;
 }
 
 static void before_fork(void)
 {
 	int saved_errno = errno;
+	bool pinned;
 
 	__atomic_fetch_add(&usrc_process->forks, 1, __ATOMIC_SEQ_CST);
 	/* A signal handler or a callback is forking, and this thread may hold any of the locks. */
 	if (usrc_depth)
 		return;
 	usrc_lock(&usrc_process->lock);
-	visit_all();
+	pinned = visit_all();
 	usrc_unlock(&usrc_process->lock);
+	if (pinned)
+		usrc_fastbins_suspend();
 	errno = saved_errno;
 }
 
-/* The child needs no handler, since it finds the count zero. */
-static void after_fork(void)
+/* It finds the count of forks zero. */
+static void in_child(void)
+{
+	if (!usrc_depth)
+		usrc_fastbins_resume();
+}
+
+static void in_parent(void)
 {
 	__atomic_fetch_sub(&usrc_process->forks, 1, __ATOMIC_SEQ_CST);
+	if (!usrc_depth)
+		usrc_fastbins_resume();
 }
 
 /*
@@ -92,7 +113,7 @@ bool usrc_before_fork_init(void)
 {
 	if (load_acquire(&installed))
 		return true;
-	if (!usrc_process_init() || pthread_atfork(before_fork, after_fork, NULL))
+	if (!usrc_process_init() || pthread_atfork(before_fork, in_parent, in_child))
 		return false;
 	store_release(&installed, true);
 	return true;

@@ -9,6 +9,8 @@
  * So a pthread_atfork() handler asks every client to let go of its idle entries in private
  * memory. Until the fork is over, clients also end such an entry at its last put. No lock is
  * held across the fork, and each copy of the library has its own handler.
+ *
+ * What is held stays pinned. fastbins.h tells how the heap is kept whole in that case.
  */
 #ifndef USRC_BEFORE_FORK_H
 #define USRC_BEFORE_FORK_H

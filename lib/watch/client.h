@@ -49,8 +49,9 @@ struct usrc_client_ops {
 	/*
 	 * Lets go of the idle entries in private memory: see before_fork.h. If it has to wait for
 	 * another thread, it may call usrc_pause() while *@patience lasts, and counts that down.
+	 * Returns true if the client may still be pinning private memory.
 	 */
-	void (*before_fork)(struct usrc_client *client, unsigned int *patience);
+	bool (*before_fork)(struct usrc_client *client, unsigned int *patience);
 	/* Evicts idle entries worth @amount of a quota. Only a client that has this is under any. */
 	void (*shrink)(struct usrc_client *client, enum usrc_quota_kind kind, size_t amount,
 		       bool no_callbacks);
@@ -89,6 +90,8 @@ struct usrc_process {
 	uint64_t last_serial;
 	uint64_t last_to_give_way;	/* a serial */
 	struct usrc_quota_sums sums;
+
+	pthread_mutex_t fastbins_lock;	/* see fastbins.c; it nests with none of our others */
 
 	/* Atomic. */
 	uint64_t releases;		/* rises whenever any client has freed something */

@@ -147,10 +147,22 @@ static void shrink(struct usrc_client *client, enum usrc_quota_kind kind, size_t
 	give_way(client, &demand);
 }
 
+static bool holds_private_memory(struct usrc_set *set)
+{
+	for (uint32_t i = 0; i < set->table.nr_allocated; i++) {
+		const struct usrc_set_entry *entry = usrc_set_table_at(&set->table, i);
+
+		if (entry->alive && !entry->watch.shared)
+			return true;
+	}
+	return false;
+}
+
 /* It never waits, because a set removes watches under its lock. */
-static void before_fork(struct usrc_client *client, unsigned int *patience)
+static bool before_fork(struct usrc_client *client, unsigned int *patience)
 {
 	struct usrc_set *set = set_of(client);
+	bool pinned;
 
 	(void)patience;
 	usrc_lock(&set->lock);
@@ -162,7 +174,9 @@ static void before_fork(struct usrc_client *client, unsigned int *patience)
 		if (!entry->watch.shared)
 			evict(set, entry);
 	}
+	pinned = holds_private_memory(set);
 	set_unlock(set);
+	return pinned;
 }
 
 static bool is_in_the_way_of_a_fork(const struct usrc_set_entry *entry)

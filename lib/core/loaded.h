@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef USRC_LOADED_H
+#define USRC_LOADED_H
+
+#include "core/util.h"
+
+/*
+ * Returns a number that names the program or library which is loaded at @addr, or 0 if none is.
+ * It changes when dlclose() unloads that library, unless the same file is then loaded at the
+ * same address. Call it with no lock, since it may take one of the loader's.
+ */
+__hidden uint64_t usrc_loaded_at(void *addr);
+
+#endif
