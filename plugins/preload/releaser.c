@@ -3,8 +3,10 @@
 #include <limits.h>
 #include <link.h>
 #include <linux/futex.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -60,6 +62,9 @@ struct releaser {
 };
 
 static struct releaser *releaser;
+
+/* The processors that the program was started on. Empty if there are too many for the set. */
+static cpu_set_t first_cpus;
 
 /*
  * A process whose main thread has called pthread_exit() ends with its last thread, and the
@@ -169,8 +174,28 @@ static int add_tls_size(struct dl_phdr_info *object, size_t size, void *total)
 	return 0;
 }
 
+/*
+ * A thread inherits its creator's processors and scheduling policy. Beside a real-time thread that
+ * polls on one processor, the releaser would then never run. This changes only what differs, since
+ * a seccomp filter may forbid the system calls.
+ */
+static void set_own_scheduling(pthread_attr_t *attr)
+{
+	int policy = sched_getscheduler(0);
+	cpu_set_t cpus;
+
+	if (policy == SCHED_FIFO || policy == SCHED_RR || policy == SCHED_IDLE) {
+		pthread_attr_setinheritsched(attr, PTHREAD_EXPLICIT_SCHED);
+		pthread_attr_setschedpolicy(attr, SCHED_OTHER);
+		pthread_attr_setschedparam(attr, &(struct sched_param) {});
+	}
+	if (CPU_COUNT(&first_cpus) && !sched_getaffinity(0, sizeof(cpus), &cpus) &&
+	    !CPU_EQUAL(&cpus, &first_cpus))
+		pthread_attr_setaffinity_np(attr, sizeof(first_cpus), &first_cpus);
+}
+
 /* The thread starts with every signal blocked, so it never takes one that is the program's. */
-static bool create_thread(void)
+static int create_thread(bool inherits_scheduling)
 {
 	size_t stack_bytes = STACK_BYTES;
 	sigset_t all, callers;
@@ -181,7 +206,9 @@ static bool create_thread(void)
 	/* glibc takes the program's thread-local variables out of the stack. */
 	dl_iterate_phdr(add_tls_size, &stack_bytes);
 	if (pthread_attr_init(&attr))
-		return false;
+		return ENOMEM;
+	if (!inherits_scheduling)
+		set_own_scheduling(&attr);
 	pthread_attr_setstacksize(&attr, stack_bytes);
 	pthread_attr_setdetachstate(&attr, PTHREAD_CREATE_DETACHED);
 	sigfillset(&all);
@@ -189,13 +216,14 @@ static bool create_thread(void)
 	err = usrc_next(pthread_create)(&thread, &attr, run, NULL);
 	pthread_sigmask(SIG_SETMASK, &callers, NULL);
 	pthread_attr_destroy(&attr);
-	return !err;
+	return err;
 }
 
 /* Needs the lock. Returns true if the thread is running. */
 static bool start_thread(void)
 {
 	uint64_t now_ns = usrc_now_ns();
+	int err;
 
 	if (get_state() != RUNNING && now_ns < releaser->next_try_ns)
 		return false;
@@ -209,7 +237,11 @@ static bool start_thread(void)
 		/* Never 0, which is what a new domain has. */
 		WRITE_ONCE(releaser->serial, releaser->serial % UINT16_MAX + 1);
 		change_state(STOPPED, RUNNING);
-		if (create_thread())
+		err = create_thread(false);
+		/* The kernel has refused that policy, or those processors. */
+		if (err == EPERM || err == EINVAL)
+			err = create_thread(true);
+		if (!err)
 			return true;
 		__atomic_store_n(&releaser->state, STOPPED, __ATOMIC_SEQ_CST);
 		while (__atomic_load_n(&releaser->users, __ATOMIC_SEQ_CST))
@@ -272,6 +304,11 @@ static bool enlist_keeper(void)
 static __attribute__((__constructor__)) void enlist_main_thread(void)
 {
 	enlist_keeper();
+}
+
+static __attribute__((__constructor__)) void note_first_cpus(void)
+{
+	sched_getaffinity(0, sizeof(first_cpus), &first_cpus);
 }
 
 /* Needs the lock. The domains share one open of the device, unless the program has closed it. */
@@ -377,6 +414,12 @@ static bool has_gone(void)
 
 	if (get_state() != STOPPED || (tid && !syscall(SYS_tgkill, releaser->pid, tid, 0)))
 		return false;
+	/*
+	 * The kernel frees a thread's id just before it takes the thread out of its process. It does
+	 * both under its lock on the list of tasks, for which this call waits.
+	 */
+	if (tid)
+		getpriority(PRIO_PGRP, 0);
 	__atomic_compare_exchange_n(&releaser->tid, &tid, 0, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
 	return true;
 }

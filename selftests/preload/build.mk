@@ -6,8 +6,8 @@ PRELOAD_TEST_HELPERS := selftests/preload/counts.c selftests/helpers/util.c
 $(eval $(call program,preload/verbs_test,selftests/preload/verbs_test.c examples/loopback.c \
 	$(PRELOAD_TEST_HELPERS),,libibverbs))
 $(foreach name,give_way_test releaser_test,$(eval $(call program,preload/$(name), \
-	selftests/preload/$(name).c selftests/preload/job.c examples/loopback.c \
-	$(PRELOAD_TEST_HELPERS),,libibverbs)))
+	selftests/preload/$(name).c selftests/preload/job.c selftests/cache/busy_heap.c \
+	examples/loopback.c $(PRELOAD_TEST_HELPERS),,libibverbs)))
 $(eval $(call program,preload/loading_test,selftests/preload/loading_test.c $(PRELOAD_TEST_HELPERS)))
 $(O)/preload/loading_test: LOCAL_LIBS = -ldl
 

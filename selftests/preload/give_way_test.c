@@ -13,6 +13,7 @@
 #include <sys/resource.h>
 #include <sys/shm.h>
 
+#include "cache/busy_heap.h"
 #include "counts.h"
 #include "helpers/harness.h"
 #include "job.h"
@@ -33,6 +34,7 @@ static char *touched(size_t len)
 static void hog_the_processor(void)
 {
 	keep_to_this_processor(0);
+	keep_to_this_processor(releaser_tid());
 	must(!sched_setscheduler(0, SCHED_FIFO, &(struct sched_param) { .sched_priority = 1 }));
 }
 
@@ -90,8 +92,9 @@ static size_t free_the_last_huge_pages(void)
 	char *buffer = mmap(NULL, len, READ_WRITE, flags, -1, 0);
 
 	must(buffer != MAP_FAILED && mmap(NULL, pool - len, READ_WRITE, flags, -1, 0) != MAP_FAILED);
+	leave_idle(buffer, len, LOCAL);
 	hog_the_processor();
-	must(!munmap(leave_idle(buffer, len, LOCAL), len));
+	must(!munmap(buffer, len));
 	return len;
 }
 
@@ -259,6 +262,28 @@ TEST(idle_entries_give_way_to_a_perf_ring)
 	limit_memlock(16 * MIB);
 	leave_idle(map_anon(NULL, 3 * MIB), 3 * MIB, LOCAL);
 	EXPECT_NE(MAP_FAILED, mmap(NULL, 16 * MIB + PAGE, READ_WRITE, MAP_SHARED, event, 0));
+}
+
+static void *reg_mr(void *addr, size_t len)
+{
+	struct ibv_mr *mr = ibv_reg_mr(job_pd(), addr, len, LOCAL);
+
+	must(mr);
+	return mr;
+}
+
+static void dereg_mr(void *mr)
+{
+	must(!ibv_dereg_mr(mr));
+}
+
+TEST(child_gets_a_whole_heap_though_a_larger_entry_is_held)
+{
+	const int rounds = 10;
+
+	job_pd();
+	EXPECT_EQ(0, count_torn_heaps(&(struct registrar) { reg_mr, dereg_mr }, rounds));
+	EXPECT_LE(rounds, HITS());
 }
 
 TEST_HARNESS_MAIN

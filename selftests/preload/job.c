@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <dirent.h>
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 
 #include "job.h"
@@ -48,6 +50,19 @@ size_t pinned(void)
 long threads(void)
 {
 	return read_field("/proc/thread-self/status", "Threads:");
+}
+
+pid_t releaser_tid(void)
+{
+	DIR *tasks = opendir("/proc/self/task");
+	pid_t tid;
+
+	must(tasks && threads() == 2);
+	do {
+		tid = (pid_t)strtol(readdir(tasks)->d_name, NULL, 10);
+	} while (!tid || tid == getpid());
+	closedir(tasks);
+	return tid;
 }
 
 void enter_cgroup(const char *file, const char *limit)

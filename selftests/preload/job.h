@@ -29,6 +29,9 @@ char *leave_idle(char *addr, size_t len, int access);
 size_t pinned(void);
 long threads(void);
 
+/* The preload library's thread. The main thread must be the only other one. */
+pid_t releaser_tid(void);
+
 /* Moves the process to a new cgroup, with one limit. The one before must be empty by now. */
 void enter_cgroup(const char *file, const char *limit);
 

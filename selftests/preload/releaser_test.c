@@ -80,6 +80,33 @@ TEST(thread_survives_a_stop_and_a_change_of_user)
 	EXPECT_TRUE(releaser_works());
 }
 
+TEST(thread_runs_beside_a_real_time_thread_that_polls)
+{
+	time_t deadline = time(NULL) + 30;
+	cpu_set_t all, its;
+
+	must(!sched_getaffinity(0, sizeof(all), &all));
+	keep_to_this_processor(0);
+	must(!sched_setscheduler(0, SCHED_FIFO, &(struct sched_param) { .sched_priority = 1 }));
+	must(!munmap(start_releaser(), PAGE));
+	while (pinned() && time(NULL) < deadline)
+		;
+	EXPECT_EQ(0, pinned());
+	EXPECT_EQ(SCHED_OTHER, sched_getscheduler(releaser_tid()));
+	must(!sched_getaffinity(releaser_tid(), sizeof(its), &its));
+	EXPECT_TRUE(CPU_EQUAL(&all, &its));
+}
+
+/* An ordinary user cannot leave this policy. */
+TEST(thread_starts_though_its_policy_is_refused)
+{
+	job_pd();
+	must(!setrlimit(RLIMIT_NICE, &(struct rlimit) {}) && !setuid(1000));
+	must(!sched_setscheduler(0, SCHED_IDLE, &(struct sched_param) {}));
+	use(map_anon(NULL, PAGE), PAGE, LOCAL);
+	EXPECT_EQ(PAGE, pinned());
+}
+
 /* glibc makes every thread change its user, and aborts if they do not all get the same answer. */
 TEST(thread_keeps_no_user_that_the_program_gives_up)
 {
@@ -197,6 +224,18 @@ TEST(process_can_enter_namespaces)
 	start_releaser();
 	EXPECT_EQ(0, unshare(CLONE_NEWUSER));
 	EXPECT_TRUE(releaser_works());
+}
+
+TEST(thread_is_always_gone_in_time_for_unshare)
+{
+	char *page = map_anon(NULL, PAGE);
+	int failures = 0;
+
+	for (int i = 0; i < 300; i++) {
+		use(page, PAGE, LOCAL);
+		failures += !!unshare(CLONE_THREAD);
+	}
+	EXPECT_EQ(0, failures);
 }
 
 TEST(thread_keeps_no_capability_that_the_program_drops)
