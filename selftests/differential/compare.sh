@@ -37,13 +37,33 @@ faults() {
 	' bare "$1"
 }
 
+# Prints the kinds of step that a way had to try again, where the bare run did not.
+retried() {
+	awk -F ': ' '
+		NR == FNR { bare[$1] = $0; next }
+		$3 == "tried again" && bare[$1] == $1 ": ok" { print substr($1, index($1, " ") + 1) }
+	' bare "$1" | sort -u
+}
+
+# The kernel fails a first attempt now and then by itself. It is a fault if a second run shows it too.
+repeated_retries() {
+	local first
+
+	first=$(retried "$1")
+	[ -n "$first" ] || return
+	echo "# $1 had to try again in: $(xargs <<<"$first")" >&3
+	trace "$1"
+	faults "$1"
+	retried "$1" | grep -Fx "$first" | sed 's/$/: a first attempt failed, in two runs/'
+}
+
 # report NAME COMMAND...
 report() {
 	"${@:2}" || { printf 'not '; status=1; }
 	echo "ok $((number += 1)) seed $SEED: $1"
 }
 
-is_sound() { ! faults "$1" | sed 's/^/# step /' | grep .; }
+is_sound() { ! { faults "$1"; repeated_retries "$1"; } | sed 's/^/# step /' | grep .; } 3>&1
 has_wrong_bytes() { faults "$1" | grep -q 'replace_pages: WRONG RESULT'; }
 
 compare() {
@@ -53,7 +73,7 @@ compare() {
 		trace $way
 		report $way is_sound $way
 	done
-	echo "# $(grep -c ': ok$' bare) of $STEPS steps succeed bare; $(grep ^hits cache library | xargs)"
+	echo "# $(grep -c ': ok' bare) of $STEPS steps succeed bare; $(grep ^hits cache library | xargs)"
 }
 
 if [ "$1" = --for ]; then

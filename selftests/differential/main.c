@@ -82,8 +82,12 @@ int main(int argc, char **argv)
 		/* The name goes out first, in case the step is killed. */
 		printf("%ld %s: ", i, step->name);
 		fflush(stdout);
+		step_tried_again = false;
 		err = step->take(&own);
-		puts(!err ? "ok" : err == WRONG_RESULT ? "WRONG RESULT" : strerror(err));
+		if (err)
+			puts(err == WRONG_RESULT ? "WRONG RESULT" : strerror(err));
+		else
+			puts(step_tried_again ? "ok: tried again" : "ok");
 		runtime_progress();
 	}
 	printf("hits: %llu\n", (unsigned long long)regions_hits());

@@ -81,6 +81,9 @@ struct step {
 	unsigned int weight;
 };
 
+/* A step sets this if one of its calls has failed, and it has made that call again. */
+extern bool step_tried_again;
+
 const struct step *step_choose(struct dice *dice);
 
 #endif

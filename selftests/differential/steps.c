@@ -6,14 +6,19 @@
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "program.h"
 
-/* The kernel may find a page busy, or a thread not quite gone, even with no cache. */
+bool step_tried_again;
+
+/* The kernel may find a page busy, or a task not quite gone, even with no cache. */
 #define patiently(failed) ({							\
 	int err_;								\
-	for (int i_ = 0; (err_ = (failed) ? errno : 0) && i_ < 50; i_++)	\
+	for (int i_ = 0; (err_ = (failed) ? errno : 0) && i_ < 50; i_++) {	\
+		step_tried_again = true;					\
 		usleep(10000);							\
+	}									\
 	err_;									\
 })
 
@@ -267,12 +272,27 @@ static void *work(void *arg)
 			      transfer_around_change(&buffer, dice);
 		buffer_free(&buffer);
 	}
-	return NULL;
+	return (void *)syscall(SYS_gettid);
 }
 
 static int start_thread(pthread_t *thread, void *(*fn)(void *), void *arg)
 {
 	return patiently((errno = pthread_create(thread, NULL, fn, arg)));
+}
+
+/*
+ * A thread still counts for a moment after it has been joined, and would make a later step try
+ * again. So each thread returns its id.
+ */
+static void join_thread(pthread_t thread)
+{
+	void *tid;
+
+	must(!pthread_join(thread, &tid));
+	while (!syscall(SYS_tgkill, getpid(), (long)tid, 0))
+		usleep(100);
+	/* The kernel frees the id first. This call waits for the lock under which it does the rest. */
+	getpriority(PRIO_PGRP, 0);
 }
 
 static int use_threads(struct dice *dice)
@@ -289,7 +309,7 @@ static int use_threads(struct dice *dice)
 	}
 	pthread_mutex_unlock(&start_lock);
 	while (started--) {
-		must(!pthread_join(workers[started].thread, NULL));
+		join_thread(workers[started].thread);
 		err = err ?: workers[started].err;
 	}
 	return err;
@@ -309,7 +329,7 @@ static void *count(void *arg)
 		store_release(counters->first, i);
 		store_release(counters->second, i);
 	}
-	return NULL;
+	return (void *)syscall(SYS_gettid);
 }
 
 /*
@@ -338,7 +358,7 @@ static int fork_beside_thread(struct dice *dice)
 		if (!child)
 			_exit(*counters.first < *counters.second);
 		WRITE_ONCE(counters.stop, true);
-		must(!pthread_join(thread, NULL));
+		join_thread(thread);
 		err = err ?: wait_for(child) ? WRONG_RESULT : 0;
 	}
 	must(!munmap(area, len));
