@@ -159,17 +159,13 @@ static int attachment_map(const struct usrcache_call *call, struct usrcache_shar
 static struct usrcache_sharer *peer_lock(struct usrcache_context *ctx)
 {
 	struct usrcache_sharer *peer = usrcache_sharer_get(ctx->space);
-	int err;
 
 	if (!peer)
 		return ERR_PTR(-ENOMEM);
 	if (mutex_lock_killable(&peer->mutex))
 		return ERR_PTR(-EINTR);
-	err = usrcache_detach_padding(peer);
-	if (!err)
-		return peer;
-	mutex_unlock(&peer->mutex);
-	return ERR_PTR(err);
+	usrcache_detach_padding(peer);
+	return peer;
 }
 
 static int attach(const struct usrcache_call *call, struct usrcache_share *share, u32 rights)

@@ -90,17 +90,18 @@ static int unmap_pieces(const struct usrcache_attachment *attachment)
 	return err;
 }
 
-static int unmap_if_only_padding(const struct usrcache_attachment *attachment)
+static void unmap_if_only_padding(const struct usrcache_attachment *attachment)
 {
 	struct vm_area_struct *vma;
 
 	if (mmap_read_lock_killable(current->mm))
-		return -EINTR;
+		return;
 	vma = next_piece(attachment, 0);
 	while (vma && usrcache_piece_end(vma) == vma->vm_start)
 		vma = next_piece(attachment, vma->vm_end);
 	mmap_read_unlock(current->mm);
-	return vma ? 0 : unmap_pieces(attachment);
+	if (!vma)
+		unmap_pieces(attachment);
 }
 
 static struct usrcache_attachment *take_shrunk(struct usrcache_sharer *peer)
@@ -121,20 +122,18 @@ static struct usrcache_attachment *take_shrunk(struct usrcache_sharer *peer)
  * usrcache_detach_padding() - Unmap the attachments of which munmap() has left only padding
  * @peer: The current address space.
  *
- * Return: 0, or an error of munmap().
+ * Padding that cannot be unmapped stays, since that is no reason to fail the caller's request.
  */
-int usrcache_detach_padding(struct usrcache_sharer *peer)
+void usrcache_detach_padding(struct usrcache_sharer *peer)
 {
 	struct usrcache_attachment *attachment;
-	int err = 0;
 
 	lockdep_assert_held(&peer->mutex);
 
-	while (!err && (attachment = take_shrunk(peer))) {
-		err = unmap_if_only_padding(attachment);
+	while (!fatal_signal_pending(current) && (attachment = take_shrunk(peer))) {
+		unmap_if_only_padding(attachment);
 		attachment_put(attachment);
 	}
-	return err;
 }
 
 /**

@@ -174,7 +174,7 @@ static bool waits_for_nobody(struct vm_area_struct *vma)
 /*
  * Tells whether a load of memory that is not there yet should get a page that it could write. A
  * store is likely to follow, and would otherwise replace the zero page, or split the huge one.
- * A private mapping of a file is left to share the file's pages.
+ * A private mapping of a file in small pages is left to share the file's pages.
  */
 static bool load_prepares_for_store(struct vm_area_struct *vma, const struct usrcache_batch *batch)
 {
@@ -226,6 +226,11 @@ static int fault_in(struct mm_struct *mm, struct usrcache_batch *batch, int *loc
 	}
 
 	ret = peek_pages(mm, batch, batch->wanted, fls64(pages), flags, locked);
+	/* A private copy of a huge page may not be had, and a load can do without one. */
+	if (ret == -EFAULT && flags && !batch->write) {
+		flags = 0;
+		ret = peek_pages(mm, batch, batch->wanted, fls64(pages), flags, locked);
+	}
 	if (ret <= 0)
 		return ret == -EFAULT || ret == -EHWPOISON ? -EFAULT : -EAGAIN;
 	/* If the lock has been dropped, there may be another mapping by now. */

@@ -1,17 +1,12 @@
 // SPDX-License-Identifier: MIT
 #include <dlfcn.h>
 #include <link.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "core/loaded.h"
-
-static uint64_t number_for(const char *name, uintptr_t base)
-{
-	uint64_t hash = base;
-
-	while (*name)
-		hash = (hash + (unsigned char)*name++) * GOLDEN_RATIO;
-	return hash | 1;
-}
+#include "core/pages.h"
 
 #ifdef DLFO_STRUCT_HAS_EH_DBASE
 
@@ -19,39 +14,30 @@ static uint64_t number_for(const char *name, uintptr_t base)
 uint64_t usrc_loaded_at(void *addr)
 {
 	struct dl_find_object found;
+	uint64_t hash;
 
 	if (_dl_find_object(addr, &found))
 		return 0;
-	return number_for(found.dlfo_link_map->l_name, found.dlfo_link_map->l_addr);
+	hash = found.dlfo_link_map->l_addr;
+	for (const char *name = found.dlfo_link_map->l_name; *name; name++)
+		hash = (hash + (unsigned char)*name) * GOLDEN_RATIO;
+	return hash | 1;
 }
 
 #else
 
-struct search {
-	uintptr_t addr;
-	uint64_t number;
-};
-
-static int try_object(struct dl_phdr_info *object, size_t size, void *arg)
-{
-	struct search *search = arg;
-
-	(void)size;
-	for (int i = 0; i < object->dlpi_phnum; i++) {
-		uintptr_t offset = search->addr - object->dlpi_addr - object->dlpi_phdr[i].p_vaddr;
-
-		if (object->dlpi_phdr[i].p_type == PT_LOAD && offset < object->dlpi_phdr[i].p_memsz)
-			search->number = number_for(object->dlpi_name, object->dlpi_addr);
-	}
-	return search->number != 0;
-}
-
+/*
+ * The older calls take a lock that fork() does not reset, so another thread's child could hang on
+ * it. Without them we can tell only whether anything at all is mapped there.
+ */
 uint64_t usrc_loaded_at(void *addr)
 {
-	struct search search = { .addr = (uintptr_t)addr };
+	int saved_errno = errno;
+	bool is_mapped;
 
-	dl_iterate_phdr(try_object, &search);
-	return search.number;
+	is_mapped = !syscall(SYS_msync, (uintptr_t)addr & -usrc_page_size(), 1UL, MS_ASYNC) || errno != ENOMEM;
+	errno = saved_errno;
+	return is_mapped;
 }
 
 #endif

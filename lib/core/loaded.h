@@ -7,7 +7,7 @@
 /*
  * Returns a number that names the program or library which is loaded at @addr, or 0 if none is.
  * It changes when dlclose() unloads that library, unless the same file is then loaded at the
- * same address. Call it with no lock, since it may take one of the loader's.
+ * same address; or before glibc 2.35, unless anything is mapped there. It takes no lock.
  */
 __hidden uint64_t usrc_loaded_at(void *addr);
 

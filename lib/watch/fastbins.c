@@ -35,7 +35,7 @@ static bool has_fastbins(void)
 }
 
 /*
- * Frees small chunks, and looks whether the fastbins change. Bins that are switched off can still
+ * Frees small chunks, and looks whether the fastbins grow. Bins that are switched off can still
  * hold old chunks, so it is not enough that they have some.
  */
 static bool frees_reach_fastbins(void)
@@ -49,7 +49,7 @@ static bool frees_reach_fastbins(void)
 	for (size_t i = 0; i < PROBE_CHUNKS; i++)
 		glibc_free(chunks[i]);
 	after = glibc_mallinfo().smblks;
-	return after && after != before;
+	return after > before;
 }
 
 /* The program may have switched them off itself. Another thread can empty them under one probe. */

@@ -24,10 +24,15 @@
 #define BATCH_BYTES 2048
 #define BATCH (BATCH_BYTES / offsetof(struct dirent64, d_name))
 
+/* glibc has this from 2.32. Unlike /proc, it does not count io_uring's workers. */
+static __attribute__((__weakref__("__libc_single_threaded"))) char never_had_threads;
+
 bool usrc_has_other_threads(void)
 {
 	struct stat tasks;
 
+	if (&never_had_threads && never_had_threads)
+		return false;
 	/* The folder has a link for each thread, besides the usual two. */
 	return stat(TASKS, &tasks) || tasks.st_nlink != 3;
 }

@@ -175,6 +175,23 @@ static int add_tls_size(struct dl_phdr_info *object, size_t size, void *total)
 }
 
 /*
+ * glibc takes the program's thread-local variables out of a thread's stack. They are added up once,
+ * at the start, since a forked child may find the loader's lock held for ever.
+ */
+static size_t tls_bytes(void)
+{
+	static size_t known;
+	size_t total = READ_ONCE(known);
+
+	if (!total) {
+		total = 1;
+		dl_iterate_phdr(add_tls_size, &total);
+		WRITE_ONCE(known, total);
+	}
+	return total;
+}
+
+/*
  * A thread inherits its creator's processors and scheduling policy. Beside a real-time thread that
  * polls on one processor, the releaser would then never run. This changes only what differs, since
  * a seccomp filter may forbid the system calls.
@@ -182,34 +199,34 @@ static int add_tls_size(struct dl_phdr_info *object, size_t size, void *total)
 static void set_own_scheduling(pthread_attr_t *attr)
 {
 	int policy = sched_getscheduler(0);
-	cpu_set_t cpus;
+	cpu_set_t own, cpus;
 
 	if (policy == SCHED_FIFO || policy == SCHED_RR || policy == SCHED_IDLE) {
 		pthread_attr_setinheritsched(attr, PTHREAD_EXPLICIT_SCHED);
 		pthread_attr_setschedpolicy(attr, SCHED_OTHER);
 		pthread_attr_setschedparam(attr, &(struct sched_param) {});
 	}
-	if (CPU_COUNT(&first_cpus) && !sched_getaffinity(0, sizeof(cpus), &cpus) &&
-	    !CPU_EQUAL(&cpus, &first_cpus))
-		pthread_attr_setaffinity_np(attr, sizeof(first_cpus), &first_cpus);
+	if (sched_getaffinity(0, sizeof(own), &own))
+		return;
+	/* An OpenMP library may have bound the main thread before we looked, so keep these too. */
+	CPU_OR(&cpus, &own, &first_cpus);
+	if (!CPU_EQUAL(&cpus, &own))
+		pthread_attr_setaffinity_np(attr, sizeof(cpus), &cpus);
 }
 
 /* The thread starts with every signal blocked, so it never takes one that is the program's. */
 static int create_thread(bool inherits_scheduling)
 {
-	size_t stack_bytes = STACK_BYTES;
 	sigset_t all, callers;
 	pthread_attr_t attr;
 	pthread_t thread;
 	int err;
 
-	/* glibc takes the program's thread-local variables out of the stack. */
-	dl_iterate_phdr(add_tls_size, &stack_bytes);
 	if (pthread_attr_init(&attr))
 		return ENOMEM;
 	if (!inherits_scheduling)
 		set_own_scheduling(&attr);
-	pthread_attr_setstacksize(&attr, stack_bytes);
+	pthread_attr_setstacksize(&attr, STACK_BYTES + tls_bytes());
 	pthread_attr_setdetachstate(&attr, PTHREAD_CREATE_DETACHED);
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &callers);
@@ -306,8 +323,9 @@ static __attribute__((__constructor__)) void enlist_main_thread(void)
 	enlist_keeper();
 }
 
-static __attribute__((__constructor__)) void note_first_cpus(void)
+static __attribute__((__constructor__)) void note_how_the_program_starts(void)
 {
+	tls_bytes();
 	sched_getaffinity(0, sizeof(first_cpus), &first_cpus);
 }
 

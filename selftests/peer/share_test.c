@@ -544,6 +544,23 @@ TEST_F(share, huge_page_of_a_file_is_refused_only_where_unsafe)
 	EXPECT_EQ(is_safe ? 2 : -SIGBUS, PEER_LOADS(huge));
 }
 
+/* The owner could not write there, since its copy would need a second huge page. */
+TEST_F(share, load_of_a_private_huge_page_needs_no_copy)
+{
+	int file = memfd_create("huge", MFD_HUGETLB), flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB;
+	char *shared = mmap(NULL, HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0), *private;
+
+	if (file < 0 || shared == MAP_FAILED)
+		SKIP(return, "needs free huge pages");
+	*shared = 7;
+	private = mmap(NULL, HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file, 0);
+	must(private != MAP_FAILED);
+	/* This reserves the rest of the pool. */
+	while (mmap(NULL, HUGE_PAGE, PROT_READ | PROT_WRITE, flags, -1, 0) != MAP_FAILED)
+		;
+	EXPECT_EQ(7, PEER_LOADS(private));
+}
+
 TEST_F(share, one_touch_grows_the_owner_by_16_pages_at_most)
 {
 	unsigned char resident[1024];
