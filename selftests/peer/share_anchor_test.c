@@ -30,6 +30,27 @@ static int try_heap(struct rank *owner, struct rank *peer)
 	return try_pair(buffer_create(owner, LEN), owner, peer);
 }
 
+static long map_low(void *arg)
+{
+	struct buffer *buffer = arg;
+
+	buffer->len = LEN;
+	buffer->owned = mmap((void *)(1UL << 32), LEN, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	return buffer->owned == MAP_FAILED;
+}
+
+/* With large pages the anchor may be far below the stack, and so below the first mappings too. */
+static int try_own_heap(struct rank *rank)
+{
+	struct buffer *buffer;
+
+	if (PAGE == 4096)
+		return try_heap(rank, rank);
+	buffer = common_alloc(sizeof(*buffer));
+	must(!rank_call(rank, map_low, buffer));
+	return try_pair(buffer, rank, rank);
+}
+
 /* Takes a page of the stack that is too deep for any later call to use. */
 static long find_stack_page(void *arg)
 {
@@ -113,7 +134,7 @@ TEST_F(layout, peer_forks_after_attaching)
 TEST_F(layout, rank_attaches_its_own_stack_only_with_aslr)
 {
 	EXPECT_EQ(variant->if_related, try_stack(self->rank, self->rank));
-	EXPECT_EQ(0, try_heap(self->rank, self->rank));
+	EXPECT_EQ(0, try_own_heap(self->rank));
 	EXPECT_EQ(variant->if_related, try_stack(self->rank, self->rank));
 }
 
@@ -151,7 +172,7 @@ TEST_F(layout, anchor_below_the_stack_starts_a_page_table)
 	const long span = (long)(PAGE / sizeof(uint64_t) * PAGE);
 	long addr;
 
-	ASSERT_EQ(0, try_heap(self->rank, self->rank));
+	ASSERT_EQ(0, try_own_heap(self->rank));
 	addr = rank_call(self->rank, anchors_address, NULL);
 	ASSERT_NE(0, addr);
 	EXPECT_EQ(variant->aslr, addr % span != 0);
