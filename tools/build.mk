@@ -1,19 +1,22 @@
 # SPDX-License-Identifier: MIT
 # The usrcache command. A part whose library is missing is left out.
+#
+# Each folder is a subcommand, and ps/ has "metrics" too. Any of them may include common/,
+# and run/ also includes status/. No other include crosses folders.
 
-TOOL_SOURCES := $(patsubst %,tools/%.c,main options array files text status node checks \
-	dkms kernel_check ps metrics report opens usage)
+$(O)/obj/tools/%.o: INCLUDES += -Itools
+
+TOOL_SOURCES := tools/main.c \
+	$(filter-out tools/ps/regions.c,$(wildcard $(patsubst %,tools/%/*.c,common status run ps))) \
+	plugins/report/summary.c plugins/report/file.c
 TOOL_PACKAGES :=
 # The subcommands that are programs of their own: see main.c.
 TOOL_PROGRAMS :=
 
-TOOL_SOURCES += $(patsubst %,tools/%.c,prefix run environment executable readiness published gpu) \
-	plugins/report/summary.c plugins/report/file.c
-
 ifeq ($(PATH_MISSING),)
 TOOL_PROGRAMS += $(O)/libexec/usrcache/usrcache-path
 $(eval $(call program,libexec/usrcache/usrcache-path,\
-	$(patsubst %,tools/%.c,path_program path options),usrcache-path usrcache,$(PATH_PACKAGES),static))
+	$(wildcard tools/path/*.c) tools/common/options.c,usrcache-path usrcache,$(PATH_PACKAGES),static))
 else
 $(eval $(call skip,the-path-command,$(PATH_MISSING)))
 endif
@@ -21,14 +24,14 @@ endif
 ifneq ($(call have,jansson),)
 TOOL_PROGRAMS += $(O)/libexec/usrcache/usrcache-report
 $(eval $(call program,libexec/usrcache/usrcache-report,\
-	$(patsubst %,tools/%.c,report_program job job_file job_json job_table findings tally \
-	options array text) plugins/report/summary.c,,jansson,static))
+	$(wildcard tools/report/*.c) $(patsubst %,tools/common/%.c,options array text) \
+	plugins/report/summary.c,,jansson,static))
 else
 $(eval $(call skip,the-report-command,jansson))
 endif
 
 ifneq ($(call have,libmnl),)
-TOOL_SOURCES += tools/regions.c
+TOOL_SOURCES += tools/ps/regions.c
 TOOL_PACKAGES += libmnl
 else
 $(eval $(call skip,memory-regions-in-usrcache-ps,libmnl))
@@ -52,8 +55,8 @@ $(O)/obj/tools/relative-folders: check-relative-folders
 	@mkdir -p $(@D)
 	@echo $(RELATIVE_FOLDERS) | cmp -s - $@ || echo $(RELATIVE_FOLDERS) >$@
 
-$(O)/obj/tools/prefix.o: $(O)/obj/tools/relative-folders
-$(O)/obj/tools/prefix.o: LOCAL_CFLAGS += $(RELATIVE_FOLDERS)
+$(O)/obj/tools/common/prefix.o: $(O)/obj/tools/relative-folders
+$(O)/obj/tools/common/prefix.o: LOCAL_CFLAGS += $(RELATIVE_FOLDERS)
 
 .PHONY: install-tool
 install-lib: install-tool

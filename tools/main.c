@@ -7,8 +7,8 @@
 #include <unistd.h>
 #include <usrcache/version.h>
 
-#include "prefix.h"
-#include "tool.h"
+#include "common/prefix.h"
+#include "common/tool.h"
 
 /*
  * A subcommand with no main() here is a program of its own in libexec. Its libraries

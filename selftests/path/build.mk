@@ -30,7 +30,7 @@ $(foreach t,arguments cache events replies threads,\
 	$(eval $(call fabric_test,$(t)_test,$(t)_test $(ON_MOCK),MOCK_LIBS)))
 # This one also runs the command's own code over the mock.
 $(eval $(call fabric_test,hardware_test,hardware_test $(ON_MOCK),MOCK_LIBS))
-$(O)/path/hardware_test: $(call objects,tools/path.c tools/options.c)
+$(O)/path/hardware_test: $(call objects,tools/path/path.c tools/common/options.c)
 $(eval $(call fabric_test,ud_replies_test,replies_test $(ON_ROCE)))
 $(eval $(call fabric_test,device_test,device_test fallible $(ON_ROCE),FALLIBLE_LIBS))
 $(eval $(call fabric_test,opensm_test,opensm_test helpers))

@@ -2,7 +2,7 @@
 /* Fabrics and nodes that the simulator cannot be: Omni-Path, and NVIDIA's HGX boards. */
 #include <stdio.h>
 
-#include "../../tools/tool.h"
+#include "../../tools/common/tool.h"
 #include "fixture.h"
 #include "mock.h"
 

@@ -3,7 +3,7 @@
 
 $(eval $(call program,tool/holder,selftests/tool/holder.c selftests/helpers/util.c,,libibverbs))
 $(eval $(call program,tool/usrcache-without-libmnl,\
-	$(filter-out tools/regions.c,$(TOOL_SOURCES)),usrcache,,static))
+	$(filter-out tools/ps/regions.c,$(TOOL_SOURCES)),usrcache,,static))
 $(O)/tool/usrcache-without-libmnl: LOCAL_LIBS = -ldl
 
 $(eval $(call program,tool/usrcache-always-ready,\

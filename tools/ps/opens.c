@@ -8,10 +8,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "array.h"
-#include "files.h"
+#include "common/array.h"
+#include "common/files.h"
+#include "common/tool.h"
 #include "opens.h"
-#include "tool.h"
 
 /* Returns the next entry whose name is a number; -1 at the end, or if the task has exited. */
 static int next_number(DIR *folder)

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "array.h"
+#include "common/array.h"
 #include "job.h"
 #include "report/summary.h"
 

@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "common/text.h"
+#include "common/tool.h"
 #include "report.h"
-#include "checks.h"
-#include "text.h"
-#include "tool.h"
+#include "status/checks.h"
 
 #define NAME_SIZE 64
 

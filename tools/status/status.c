@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "checks.h"
-#include "text.h"
-#include "tool.h"
+#include "common/text.h"
+#include "common/tool.h"
 
 #define ROW "%-8s %-13s "
 

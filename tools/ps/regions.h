@@ -5,7 +5,7 @@
 
 #include <sys/types.h>
 
-#include "tool.h"
+#include "common/tool.h"
 #include "usage.h"
 
 /* The kernel attributes a region to the thread that made its protection domain. */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The program that "usrcache path" executes. */
-#include "tool.h"
+#include "common/tool.h"
 
 int main(int argc, char **argv)
 {

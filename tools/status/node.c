@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "array.h"
-#include "files.h"
+#include "common/array.h"
+#include "common/files.h"
 #include "node.h"
 #include "watch/device.h"
 

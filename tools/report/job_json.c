@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "common/text.h"
 #include "job_output.h"
 #include "report/summary.h"
-#include "text.h"
 
 /* Prints a key that is not its object's first, and its value. */
 static void print_member(const char *key, const char *text)

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "array.h"
+#include "common/array.h"
 #include "tally.h"
 
 void tally_add(struct tally *tally, const char *text)

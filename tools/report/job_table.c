@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/text.h"
 #include "job_output.h"
-#include "text.h"
 
 #define LABEL_WIDTH	20
 #define VALUE_WIDTH	14

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "array.h"
+#include "common/array.h"
 #include "regions.h"
 
 /* The largest message that the kernel sends in a netlink dump. */

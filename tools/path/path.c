@@ -9,7 +9,7 @@
 #include <string.h>
 #include <usrcache/path.h>
 
-#include "tool.h"
+#include "common/tool.h"
 
 #define LAST_LID 0xbfff
 

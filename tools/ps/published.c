@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "files.h"
+#include "common/files.h"
 #include "published.h"
 
 /* Unlike fstat(), this asks nothing of the file system, which may never answer. */

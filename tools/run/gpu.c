@@ -6,9 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/tool.h"
 #include "gpu.h"
 #include "report/summary.h"
-#include "tool.h"
 
 bool is_gpu_list(const char *text)
 {

@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/text.h"
+#include "common/tool.h"
 #include "report.h"
 #include "report/summary.h"
-#include "text.h"
-#include "tool.h"
 
 #define HIT_RATE_HEADING "HIT-RATE"
 

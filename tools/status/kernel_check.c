@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "checks.h"
-#include "files.h"
+#include "common/files.h"
 
 void check_kernel(const struct node *node, struct verdict *verdict)
 {

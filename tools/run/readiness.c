@@ -7,10 +7,10 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "checks.h"
-#include "files.h"
+#include "common/files.h"
+#include "common/tool.h"
 #include "readiness.h"
-#include "tool.h"
+#include "status/checks.h"
 
 /* A device file can outlive the module, and another driver can then get its number. */
 static bool is_our_device(const struct stat *file)

@@ -12,8 +12,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/files.h"
 #include "dkms.h"
-#include "files.h"
 
 #define DKMS_TREE "/var/lib/dkms/usrcache"
 

@@ -8,11 +8,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "array.h"
-#include "report.h"
-#include "files.h"
+#include "common/array.h"
+#include "common/files.h"
 #include "opens.h"
 #include "regions.h"
+#include "report.h"
 
 /* The kernel's PROC_PID_INIT_INO. */
 #define INITIAL_PID_NS 0xeffffffc

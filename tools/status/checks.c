@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "checks.h"
-#include "files.h"
+#include "common/files.h"
 
 #define SEE_MANUAL "See docs/install.md."
 

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/text.h"
+#include "common/tool.h"
 #include "job_output.h"
-#include "text.h"
-#include "tool.h"
 
 static const char help[] =
 	"Usage: usrcache report [--json] DIR\n"

@@ -9,13 +9,13 @@
 #include <unistd.h>
 #include <usrcache/error.h>
 
+#include "common/prefix.h"
+#include "common/tool.h"
 #include "environment.h"
 #include "executable.h"
 #include "gpu.h"
-#include "prefix.h"
 #include "readiness.h"
 #include "report/file.h"
-#include "tool.h"
 #include "watch/settings.h"
 
 /* As env(1) and timeout(1) have them, so that they differ from most programs' own. */
