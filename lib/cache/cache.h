@@ -240,11 +240,6 @@ static inline int request_copy_in(struct usrcache_request *ours,
 		*ours = *theirs;
 		return 0;
 	}
-	/* A program that was built for release 1.0 should not get slower. */
-	if (theirs && theirs->size == offsetofend(struct usrcache_request, arg)) {
-		__builtin_memcpy(ours, theirs, offsetofend(struct usrcache_request, arg));
-		return 0;
-	}
 	return usrc_copy_in(ours, sizeof(*ours), theirs, offsetofend(struct usrcache_request, arg),
 			    "usrcache_request");
 }

@@ -30,7 +30,7 @@ static unsigned int kernel_rights(struct usrcache_peer *peer)
 	return kernel_call(peer, USRCACHE_IOC_INFO, &info) ? 0 : info.out_rights;
 }
 
-/* An older module has no such file, and a container may have no /sys. */
+/* The module of release 1.1.0 has no such file, and a container may have no /sys. */
 bool usrc_module_lacks(const char *part)
 {
 	int fd = (int)syscall(SYS_openat, AT_FDCWD, "/sys/class/misc/usrcache/parts",

@@ -72,8 +72,6 @@ int usrc_share_explain(int err)
 		return usrc_fail(err, "The share is another user's: have the owner share with USRCACHE_PEER_ANY_USER.");
 	case -ERANGE:
 		return usrc_fail(err, "The offset and length reach outside the share: the offset counts from its first byte.");
-	case -ENOTTY:
-		return usrc_fail(-EOPNOTSUPP, "The loaded module is too old to have shares: ask an admin for usrcache 1.1 or later.");
 	case -EOPNOTSUPP:
 		return usrc_fail(err, "Shares need the module, and a peer that offers USRCACHE_PEER_MAP and the rights asked: see usrcache_peer_query(), and the module's peer_access and peer_any_user parameters.");
 	case -EDEADLK:

@@ -20,21 +20,11 @@ static void use_mailbox(struct usrc_client *client, struct usrc_mailbox *mailbox
 	store_release(&client->mailbox, mailbox);
 }
 
-/* A new client must not get through the shared open what the process may no longer open. */
-static int check_access(void)
-{
-	struct usrc_device device;
-	int err = usrc_device_open(&device);
-
-	if (!err)
-		usrc_device_close(&device);
-	return err;
-}
-
 /* Needs the process's lock. It opens the device if it is not open, or that open is lost. */
 static int attach_to_shared_channel(struct usrc_process *process, struct usrc_client *client)
 {
-	int err = process->channel ? check_access() : 0;
+	/* A new client must not get through the shared open what the process may no longer open. */
+	int err = process->channel ? usrc_device_probe() : 0;
 
 	if (err)
 		return err;

@@ -64,6 +64,8 @@ static int set_up(struct usrc_device *device)
 	if (ioctl(device->fd, USRCACHE_IOC_INFO, &info))
 		return -errno;
 	device->version = info.out_version;
+	if (device->version < USRC_OLDEST_INTERFACE)
+		return USRC_MODULE_TOO_OLD;
 	device->fd = move_to_unreserved_number(device->fd);
 	if (fcntl(device->fd, F_SETSIG, OUR_MARK))
 		return -errno;
@@ -103,6 +105,22 @@ void usrc_device_close(struct usrc_device *device)
 	usrc_pages_free(device->gates, usrc_page_size());
 }
 
+int usrc_device_probe(void)
+{
+	struct usrc_device device;
+	int err = usrc_device_open(&device);
+
+	if (!err)
+		usrc_device_close(&device);
+	return err;
+}
+
+bool usrc_module_is_too_old(void)
+{
+	/* Shares came with the oldest interface that we use, so a module that has them will do. */
+	return access(USRC_SHARING_FILE, F_OK) && usrc_device_probe() == USRC_MODULE_TOO_OLD;
+}
+
 int usrc_device_explain(int err)
 {
 	bool absent = err == -ENOENT || err == -ENODEV || err == -ENXIO;
@@ -112,6 +130,8 @@ int usrc_device_explain(int err)
 	else if (absent)
 		usrc_set_error(err, "The usrcache module is loaded, but %s is not accessible (%m): in a container, pass the device in.",
 			       USRCACHE_DEVICE);
+	else if (err == USRC_MODULE_TOO_OLD)
+		usrc_set_error(err, "The loaded usrcache module is too old: ask an admin to upgrade it to 1.1 or later.");
 	else if (err == -EACCES || err == -EPERM)
 		usrc_set_error(err, "%s is not accessible (%m): ask an admin to give it mode 0666, and to allow it in the job's cgroup.",
 			       USRCACHE_DEVICE);

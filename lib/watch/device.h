@@ -18,6 +18,15 @@
 
 #include "core/util.h"
 
+/* The interface of release 1.1.0. An older module is not used at all. */
+#define USRC_OLDEST_INTERFACE 2
+
+/* The error from usrc_device_open() for such a module. It still sets the device's version. */
+#define USRC_MODULE_TOO_OLD (-EPROTONOSUPPORT)
+
+/* It holds "on" or "off". A module with no shares lacks it. */
+#define USRC_SHARING_FILE "/sys/class/misc/usrcache/sharing"
+
 struct usrc_device {
 	int fd;
 	bool lost;
@@ -27,7 +36,6 @@ struct usrc_device {
 	/* These are atomic, and belong to gate.h. */
 	struct usrcache_gate *gates;		/* NULL until they are mapped */
 	uint64_t gates_taken;			/* a bit for each */
-	bool lacks_gates;			/* the module is older */
 };
 
 #pragma GCC visibility push(hidden)
@@ -35,6 +43,12 @@ struct usrc_device {
 /* Those that return int give a negative errno on failure: -EBADF if the open is lost. */
 int usrc_device_open(struct usrc_device *device);
 void usrc_device_close(struct usrc_device *device);
+
+/* Opens the device and closes it again. Returns what usrc_device_open() did. */
+int usrc_device_probe(void);
+
+/* For callers that have no use for an open yet. On most nodes it makes none. */
+bool usrc_module_is_too_old(void);
 
 /* Sets the thread's message for an error from usrc_device_open(), and returns -ENODEV. */
 int usrc_device_explain(int err);

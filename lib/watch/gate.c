@@ -11,14 +11,8 @@ bool usrc_gates_map(struct usrc_device *device)
 {
 	struct usrcache_ioc_map_gates arg = { .size = sizeof(arg) };
 	struct usrcache_gate *gates, *none = NULL;
-	int err;
 
-	if (READ_ONCE(device->lacks_gates))
-		return false;
-	err = usrc_device_call(device, USRCACHE_IOC_MAP_GATES, &arg);
-	if (err == -ENOTTY)
-		WRITE_ONCE(device->lacks_gates, true);
-	if (err)
+	if (usrc_device_call(device, USRCACHE_IOC_MAP_GATES, &arg))
 		return false;
 
 	gates = (struct usrcache_gate *)(uintptr_t)arg.out_addr;

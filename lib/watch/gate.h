@@ -28,7 +28,7 @@ struct usrc_gated_grant {
 
 #pragma GCC visibility push(hidden)
 
-/* Returns false if the module has no gates, or they cannot be mapped at present. */
+/* Returns false if the gates cannot be mapped at present. */
 bool usrc_gates_map(struct usrc_device *device);
 
 /* Makes a watch's gated grant. Of several threads that try, only one succeeds. */

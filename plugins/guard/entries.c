@@ -4,6 +4,7 @@
 
 #include "core/pages.h"
 #include "entries.h"
+#include "watch/device.h"
 #include "watch/fork.h"
 
 #define NO_MODULE "the module could not be used: run 'usrcache status' in the job"
@@ -72,13 +73,18 @@ static void collect(void)
 			report(i, LOST_DEVICE);
 }
 
+static bool lacks_module(void)
+{
+	return access(USRCACHE_DEVICE, R_OK) || usrc_module_is_too_old();
+}
+
 void usrc_cache_found(enum usrc_runtime runtime, const char *version)
 {
 	int saved_errno = lock();
 
 	snprintf(versions[runtime], sizeof(versions[runtime]), "%s", version ?: "");
 	WRITE_ONCE(any_found, true);
-	report(runtime, access(USRCACHE_DEVICE, R_OK) ? NO_MODULE : NULL);
+	report(runtime, lacks_module() ? NO_MODULE : NULL);
 	unlock(saved_errno);
 }
 

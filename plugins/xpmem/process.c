@@ -29,7 +29,7 @@ static int as_xpmem_error(int err)
 	case -ENOSPC:
 	case -EMLINK:
 		return -ENOMEM;
-	case -ENOTTY:
+	case USRC_MODULE_TOO_OLD:
 		return -EOPNOTSUPP;
 	default:
 		return err;

@@ -16,6 +16,7 @@ need jq:jq 'libmnl-dev:<libmnl/libmnl.h>' python3-prometheus-client:python3 \
 say "the usrcache command"
 build "$BUILD"/{bin/usrcache,lib/libusrcache-{guard,preload}.so,preload/gpu/libusrcache-gpu.so.1} \
 	"$BUILD"/{lib/libusrcache-gpu.so,gpu/{new,too-old}/libcuda.so.1} \
+	"$BUILD"/tool/old-module.so \
 	"$BUILD"/tool/{holder,publisher{,-asan},pretender,opens-device,usrcache-{without-libmnl,always-ready}}
 suite "usrcache run and report" "$TOP/selftests/tool/host_test.sh" "$BUILD"
 suite "usrcache command" command_in_guest

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* without_shares PROGRAM ARG...: runs it with USRCACHE_IOC_SHARE unknown, as in a 1.0 module. */
+/* without_shares PROGRAM ARG...: runs it as if the module had been built without shares. */
 #include <err.h>
 #include <errno.h>
 #include <linux/filter.h>
@@ -18,7 +18,7 @@ int main(int argc, char **argv)
 		/* The low half, on a little-endian machine. */
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1])),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, USRCACHE_IOC_SHARE, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOTTY),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EOPNOTSUPP),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 	};
 	const struct sock_fprog filter = { .len = sizeof(steps) / sizeof(*steps), .filter = steps };

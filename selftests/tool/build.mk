@@ -18,5 +18,10 @@ $(O)/tool/publisher: LOCAL_LIBS = -ldl
 $(eval $(call program,tool/pretender,\
 	selftests/tool/pretender.c selftests/helpers/util.c $(wildcard plugins/report/*.c),usrcache,,static))
 
+$(O)/tool/old-module.so: $(call objects,selftests/tool/old_module.c)
+	@mkdir -p $(@D)
+	$(LINK) -shared -o $@ $<
+everything: $(O)/tool/old-module.so
+
 $(O)/tool/publisher-asan: $(call objects,selftests/tool/publisher.c selftests/helpers/util.c)
 	$(LINK) -fsanitize=address -o $@ $^ $(call libs_of,libibverbs) -ldl

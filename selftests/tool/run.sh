@@ -142,6 +142,27 @@ test_run_without_the_module() {
 	exited run-unloaded-limit 1
 }
 
+record_with_old_module() {
+	local old=(env LD_PRELOAD=/run/usrcache/tool/old-module.so "$USRCACHE")
+
+	record run-old "${old[@]}" run --cache printenv LD_PRELOAD
+	record run-old-required "${old[@]}" run --require true
+	record status-old "${old[@]}" status --json
+}
+
+# The module of release 1.0 has no "sharing" file.
+scene_run_old_module() { hidden /sys/class/misc/usrcache/ record_with_old_module; }
+
+test_run_and_status_with_too_old_a_module() {
+	exited run-old 0
+	[ "$(<run-old.out)" = /run/usrcache/tool/old-module.so ]
+	said run-old 'too old, so the program runs unguarded'
+	exited run-old-required 125
+	said run-old-required 'too old.*Upgrade'
+	verdict status-old 1 interface failure Upgrade
+	json status-old '.interface_version == 1 and .checks.device.result == "skipped"'
+}
+
 # Only the library can find the caches that went unguarded.
 test_run_reports_even_without_the_module() {
 	[ "$(<run-unloaded-stats.out)" = /run/usrcache/lib/libusrcache-guard.so ]

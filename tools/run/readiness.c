@@ -11,6 +11,7 @@
 #include "common/tool.h"
 #include "readiness.h"
 #include "status/checks.h"
+#include "watch/device.h"
 
 /* A device file can outlive the module, and another driver can then get its number. */
 static bool is_our_device(const struct stat *file)
@@ -40,6 +41,8 @@ const char *why_module_is_unusable(void)
 	/* The kernel asks the job's device cgroup here, as it does for open(). */
 	if (access(USRCACHE_DEVICE, R_OK))
 		return "you may not open " USRCACHE_DEVICE;
+	if (usrc_module_is_too_old())
+		return "the module is too old";
 	return NULL;
 }
 
@@ -47,7 +50,7 @@ bool module_offers_shares(void)
 {
 	char sharing[8];
 
-	read_text(sharing, sizeof(sharing), SHARING_FILE);
+	read_text(sharing, sizeof(sharing), USRC_SHARING_FILE);
 	return !strcmp(sharing, "on");
 }
 

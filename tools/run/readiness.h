@@ -5,10 +5,10 @@
 
 #include "core/util.h"
 
-/* Returns NULL if the module seems usable, or else why it is not. It opens no device. */
+/* Returns NULL if the module seems usable, or else why not. On most nodes it opens no device. */
 const char *why_module_is_unusable(void);
 
-/* Whether the module has shares, and the admin allows them. It opens no device either. */
+/* Whether the module has shares, and the admin allows them. It opens no device. */
 bool module_offers_shares(void);
 
 /* Whether XPMEM's own module has made its device. */

@@ -7,6 +7,7 @@
 
 #include "checks.h"
 #include "common/files.h"
+#include "watch/device.h"
 
 #define SEE_MANUAL "See docs/install.md."
 
@@ -78,6 +79,8 @@ static void check_device(const struct node *node, struct verdict *verdict)
 {
 	if (!node->module_loaded) {
 		conclude(verdict, RESULT_SKIPPED, "needs the module");
+	} else if (node->device_error == USRC_MODULE_TOO_OLD) {
+		conclude(verdict, RESULT_SKIPPED, "needs a newer module");
 	} else if (node->device_error) {
 		conclude(verdict, RESULT_FAILURE, "cannot use " USRCACHE_DEVICE ": %s",
 			 strerror(-node->device_error));
@@ -100,14 +103,20 @@ static void check_device(const struct node *node, struct verdict *verdict)
 
 static void check_interface(const struct node *node, struct verdict *verdict)
 {
-	if (node->device_error) {
+	static const char upgrade[] = "Upgrade usrcache-dkms, then run 'rmmod usrcache' and 'modprobe usrcache'.";
+
+	if (node->device_error == USRC_MODULE_TOO_OLD) {
+		conclude(verdict, RESULT_FAILURE, "version %u, so the module is too old to use",
+			 node->interface_version);
+		verdict->remedy = upgrade;
+	} else if (node->device_error) {
 		conclude(verdict, RESULT_SKIPPED, "needs the device");
-	} else if (node->info.out_version < USRCACHE_INTERFACE_VERSION) {
+	} else if (node->interface_version < USRCACHE_INTERFACE_VERSION) {
 		conclude(verdict, RESULT_WARNING, "version %u, older than this command's %u",
-			 node->info.out_version, USRCACHE_INTERFACE_VERSION);
-		verdict->remedy = "Upgrade usrcache-dkms, then run 'rmmod usrcache' and 'modprobe usrcache'.";
+			 node->interface_version, USRCACHE_INTERFACE_VERSION);
+		verdict->remedy = upgrade;
 	} else {
-		conclude(verdict, RESULT_OK, "version %u", node->info.out_version);
+		conclude(verdict, RESULT_OK, "version %u", node->interface_version);
 	}
 }
 
@@ -191,7 +200,7 @@ static void check_shares(const struct node *node, struct verdict *verdict)
 {
 	char sharing[8];
 
-	read_text(sharing, sizeof(sharing), SHARING_FILE);
+	read_text(sharing, sizeof(sharing), USRC_SHARING_FILE);
 	if (node->lacks_shares)
 		conclude(verdict, RESULT_SKIPPED, "needs a module that was built with them");
 	else if (!node->module_loaded || !*sharing)

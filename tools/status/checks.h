@@ -7,9 +7,6 @@
 
 #define N_CHECKS 10
 
-/* It holds "on" or "off". A module with no shares lacks it. */
-#define SHARING_FILE "/sys/class/misc/usrcache/sharing"
-
 enum result {
 	RESULT_OK,
 	RESULT_SKIPPED,	/* what it checks is not there */

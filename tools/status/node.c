@@ -31,6 +31,7 @@ static int inspect_device(struct node *node)
 	struct stat file;
 	int err = usrc_device_open(&device);
 
+	node->interface_version = device.version;
 	if (err)
 		return err;
 	node->info.size = sizeof(node->info);
@@ -113,7 +114,7 @@ void node_inspect(struct node *node)
 	memset(node, 0, sizeof(*node));
 	node->device_error = inspect_device(node);
 	/* A container may have the device without the host's /sys. */
-	node->module_loaded = !node->device_error || !access("/sys/module/usrcache", F_OK);
+	node->module_loaded = node->interface_version || !access("/sys/module/usrcache", F_OK);
 	read_text(node->module_version, sizeof(node->module_version),
 		  "/sys/module/usrcache/version");
 	inspect_parts(node);

@@ -26,6 +26,7 @@ struct node {
 	bool lacks_shares;
 	struct dkms dkms;
 
+	uint32_t interface_version;	/* 0 if the device did not say */
 	int device_error;
 	mode_t device_mode;		/* this and the next two: unless @device_error */
 	struct usrcache_ioc_info info;

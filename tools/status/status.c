@@ -83,7 +83,7 @@ static void print_json(const struct node *node, const struct verdict *verdicts, 
 	printf("},\"module_loaded\":%s,\"module_version\":", json_bool(node->module_loaded));
 	print_json_string(node->module_version[0] ? node->module_version : NULL);
 	printf(",\"module_lacks\":%s,\"interface_version\":", json_lacks(node));
-	print_json_number(!node->device_error, node->info.out_version);
+	print_json_number(node->interface_version, node->interface_version);
 	fputs(",\"memlock_bytes\":", stdout);
 	print_json_number(node->memlock != RLIM_INFINITY, node->memlock);
 	printf(",\"secure_boot\":%s,\"ptrace_scope\":%u,\"rdma_ports\":[",
