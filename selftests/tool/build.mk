@@ -3,7 +3,7 @@
 
 $(eval $(call program,tool/holder,selftests/tool/holder.c selftests/helpers/util.c,,libibverbs))
 $(eval $(call program,tool/usrcache-without-libmnl,\
-	$(filter-out tools/regions.c,$(TOOL_SOURCES)),usrcache,,static))
+	$(filter-out tools/ps/regions.c,$(TOOL_SOURCES)),usrcache,,static))
 $(O)/tool/usrcache-without-libmnl: LOCAL_LIBS = -ldl
 
 $(eval $(call program,tool/usrcache-always-ready,\
@@ -17,6 +17,11 @@ $(eval $(call program,tool/publisher,selftests/tool/publisher.c selftests/helper
 $(O)/tool/publisher: LOCAL_LIBS = -ldl
 $(eval $(call program,tool/pretender,\
 	selftests/tool/pretender.c selftests/helpers/util.c $(wildcard plugins/report/*.c),usrcache,,static))
+
+$(O)/tool/old-module.so: $(call objects,selftests/tool/old_module.c)
+	@mkdir -p $(@D)
+	$(LINK) -shared -o $@ $<
+everything: $(O)/tool/old-module.so
 
 $(O)/tool/publisher-asan: $(call objects,selftests/tool/publisher.c selftests/helpers/util.c)
 	$(LINK) -fsanitize=address -o $@ $^ $(call libs_of,libibverbs) -ldl
