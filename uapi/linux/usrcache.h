@@ -10,7 +10,11 @@
  *
  * An open of /dev/usrcache belongs to the address space that made it. A watch
  * pins a range of that address space, and dies when any of its pages is
- * unmapped or replaced. Nothing else kills it.
+ * unmapped or replaced. Nothing else kills it, except that before Linux 5.19 it
+ * also dies when the next write to a private page might replace that page.
+ *
+ * An address space has one set of limits, however often it opens the device, and
+ * processes made with CLONE_VM share it.
  *
  * mmap() of one page at offset 0, shared and read-only, gives a
  * &struct usrcache_page. A forked child does not inherit the mapping.
@@ -149,7 +153,8 @@ enum usrcache_watch_flags {
  *  - EOPNOTSUPP: This memory cannot be watched: it is a device's or a driver's, such
  *    as a GPU's managed memory, or it is to be written and belongs to a file that is
  *    neither shmem nor hugetlb.
- *  - EFBIG: The range alone is more than RLIMIT_MEMLOCK, or than the RAM.
+ *  - EFBIG: The range alone is more than RLIMIT_MEMLOCK or the RAM, or has 2^28 pages
+ *    or more.
  *  - EDQUOT: With the address space's other watches, it exceeds RLIMIT_MEMLOCK.
  *  - ENOSPC: The address space has max_watches watches.
  *  - EMLINK: An address is covered by max_overlap watches, or a page is pinned
