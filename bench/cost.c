@@ -2,6 +2,10 @@
 /*
  * What involves the kernel, in instructions: for a guest whose clock counts them.
  * Prints the rows of a Markdown table.
+ *
+ * The rows that compare 100,000 entries with 10,000 use a reg callback that costs nothing. Growth
+ * as log n would give them a ratio of 1.25. An invalidation is a MADV_DONTNEED and a
+ * usrcache_progress().
  */
 #include <stdio.h>
 #include <stdlib.h>

@@ -5,6 +5,13 @@
  * Each is called as its users call it: Open MPI's and our handles inline from their
  * headers, the others through their shared libraries. UCX's pool also runs inlined, as
  * in its own runtime. Every item that is got is written to.
+ *
+ * Items are made beforehand. malloc and UCX give one block for descriptor and payload together.
+ * Open MPI's calls are get_mt and return_mt, with cmpxchg16b. The contestants take turns, on
+ * pinned threads that start together and spin, so a run takes minutes on a busy machine.
+ *
+ * A producer passes items through a ring of 256 slots, 16 at a time, and the consumer reads each
+ * item before it puts it. The ring's cost is in every figure of that row.
  */
 #include <stdio.h>
 #include <stdlib.h>

@@ -8,6 +8,22 @@
  *   HANDLE, make_handle()	what each of them has to itself; by default, the same
  *   touch()			a get and a put, through a handle
  *   ONE_THREAD			if it is not thread-safe
+ *
+ * The caches have limits set, and ours keeps its statistics. Each turn repeats the same addresses,
+ * which a handle learns: among 100,000 regions, 1% of its gets then call the library, against 4%
+ * with new addresses in each turn. UCX's instruction counts vary by about 30 with the alignment of
+ * the regions. None of our instructions is atomic.
+ *
+ * What bounds our times:
+ *
+ *  - With few regions, the number of instructions, and the wait for each count's last store.
+ *  - With 1,000, the entries no longer fit the first-level cache. One call in 20 also finds a
+ *    neighbour in its slot, and searches the table.
+ *  - With 100,000, memory. A call waits for a slot, in a table of 4 MiB, and then for the entry
+ *    and the count together. A handle waits for a slot, in 2 MiB, and for its record, and its put
+ *    then reads the entry. What hits read of the entries lies together, in 6 MiB. The processor
+ *    overlaps successive lookups, and overlaps more of them the shorter they are.
+ *  - With two threads, nothing more than with one: they share no line that is written.
  */
 #include <stdio.h>
 #include <stdlib.h>

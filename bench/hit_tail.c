@@ -3,6 +3,13 @@
  * The slowest hits, while another thread misses, unmaps and evicts in the same cache as fast
  * as it can. Prints a Markdown table. It uses the module if that is loaded, and otherwise
  * reports each unmap itself.
+ *
+ * Each hit is timed singly, so its time includes one reading of the clock. With one use of each
+ * buffer no entry needs a membarrier(), and the slowest hits are those that find an event pending
+ * and take the lock. With two uses, every miss costs a membarrier().
+ *
+ * Registering takes no time here, so misses come faster than an adapter's can. The other thread
+ * never touches its buffers, so its unmaps interrupt nobody. A real unmap does, to flush the TLB.
  */
 #include <pthread.h>
 #include <stdio.h>

@@ -5,6 +5,8 @@
  * pending invalidations, finds the region, checks it, counts a reference and takes it off the
  * LRU list. A put undoes the last two. Each holds the context's lock, which UCX leaves out when
  * the program has one thread: so does this, if NO_LOCK is defined.
+ *
+ * It leaves out UCX's alignment check, and the LRU list's own lock.
  */
 #include <stdlib.h>
 #include <sys/mman.h>

@@ -9,6 +9,10 @@
  * and libibverbs allocate thus comes from another arena, and the buffers lie at the same places
  * under every cache. Otherwise luck in where the heap is trimmed would decide the comparison.
  *
+ * Our cache and UCX's have the same limits, rights and page alignment. UCX merges all regions that
+ * overlap. While nothing is unmapped, both register only for pages that are new to them, and so
+ * tie. A trim of the heap costs UCX its whole region, and us only the entries at the top.
+ *
  * Usage: workload_CACHE MIX SEED. It prints one line for workload.awk.
  */
 #include <inttypes.h>

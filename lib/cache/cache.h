@@ -13,7 +13,9 @@
  *
  * The barrier interrupts every running thread, so we do without it where no other thread can be
  * in the middle of a hit: the entry is still marked unseen, which the first hit must undo, and
- * no other thread's handle had its record open.
+ * no other thread's handle had its record open. Only a get through a handle knows that this
+ * handle is its own thread's. In a shortage, or in a cache that has device entries, even the
+ * caller's own handle can force the barrier.
  *
  * Entries are of two kinds. A host entry is good until its watch dies, and a device entry
  * while its provider gives the same identity. Each kind has its own entries, index, tree and

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Where entries live. All of this needs the cache's lock. */
+/*
+ * Where entries live. An entry's memory is reused only for the same kind, host or device, and
+ * goes back to the system when the cache is destroyed. All of this needs the cache's lock.
+ */
 #include <string.h>
 
 #include "cache/cache.h"

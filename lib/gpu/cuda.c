@@ -7,7 +7,12 @@
  * It does not say in so many words that each cuMemMap() gives a new one. libfabric takes it
  * that other pages behind an address mean another ID (prov/util/src/cuda_mem_monitor.c), and
  * UCX relies on it for such mappings (uct/cuda/cuda_ipc/cuda_ipc_md.c). "./run test-gpu"
- * checks that, and the other assumptions here.
+ * checks that, and two more assumptions:
+ *
+ *  - A graph's allocation has no context, pool or handle, which tells it from other memory.
+ *    cuda.h says that the graph owns it, and not the pool.
+ *  - It is harmless to ask about a pool's address after cuMemFreeAsync(). cuda.h promises an
+ *    error for an address that is not CUDA's, but the programming guide calls this undefined.
  */
 #include <fcntl.h>
 #include <unistd.h>

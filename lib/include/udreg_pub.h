@@ -14,6 +14,12 @@ extern "C" {
  * The calls of Cray's UDREG, over the usrcache registration cache. Programs
  * written for UDREG compile against this header, but Cray's own is not public,
  * so its binaries must be rebuilt. After a failure, usrcache_last_error() says more.
+ *
+ * Registrations are rounded to pages. They are never merged, because this layer cannot
+ * see their rights. One that would exceed max_entries ends with its last reference.
+ *
+ * Callbacks run only within these calls. Towards fork() and the process's other caches,
+ * a UDREG cache thus acts as one with %USRCACHE_DEFER_DEREG.
  */
 
 #define UDREG_MAX_CACHENAME_LEN 128
@@ -136,7 +142,9 @@ udreg_return_t UDREG_CacheDestroy(udreg_cache_handle_t handle);
  * @len: How many bytes.
  * @entry: Receives the registration.
  *
- * Return: SUCCESS; NO_SPACE for a shortage; INVALID_PARAM for anything else.
+ * If device_reg_func returns NULL, idle entries are evicted and it is called again.
+ *
+ * Return: SUCCESS; NO_SPACE if no idle entry was left; INVALID_PARAM for anything else.
  */
 udreg_return_t UDREG_Register(udreg_cache_handle_t handle, void *addr, uint64_t len,
 			      udreg_entry_t **entry);

@@ -2,6 +2,7 @@
 /*
  * NVIDIA identifies the bridge by a field in its PCI vital product data (VPD), which only
  * root may read. Anyone may read its board ID, but that changes with each generation.
+ * The board IDs here come from public reports of real nodes, not from NVIDIA's documents.
  */
 #include <errno.h>
 #include <fcntl.h>

@@ -26,8 +26,63 @@ extern "C" {
  * The exception is a provider's check of an identity during a hit, which must not
  * itself reach a cancellation point.
  *
- * fork() first deregisters the idle entries in private memory, so that the kernel
- * need not copy their pages. Those that are held stay.
+ * A hit in host memory takes the cache's lock only in these cases:
+ *
+ *  - An event from the module is pending. Events are counted for the whole process,
+ *    so each cache takes its lock once when any of them has an event.
+ *  - It is a thread's first call, or its first since the number of entries doubled.
+ *  - It races with an eviction, or is the first hit of an entry under %USRCACHE_EAGER.
+ *  - More than 1,023 threads are alive, and this thread is one of the rest.
+ *  - membarrier() is forbidden.
+ *
+ * The caches, peers and libfabric monitor of a process share one open of the module
+ * and one pin budget, the memlock limit. When either the module or an adapter has no
+ * room, the cache that is short evicts its own idle entries, and then those of the
+ * others in turn. Peers give up the pins of revoked exports, and the libfabric monitor
+ * any of its watches. A request that can never fit thus evicts every idle entry of the
+ * process before it fails.
+ *
+ *  - If the module is short, another cache's evicted entries give up their watches at
+ *    once, and are deregistered in that cache's next call.
+ *  - If an adapter is short, the other cache's dereg callback runs in the get that
+ *    needs the room. But see %USRCACHE_DEFER_DEREG.
+ *  - A get, put, progress, evict or flush also deregisters the dead entries of the other
+ *    caches, except of those whose usrcache_fd() the program polls. A hit does not do
+ *    this if its own cache is MANUAL or has a descriptor, since it cannot see their events.
+ *  - If the library that contains a dereg callback is unloaded, other caches and fork()
+ *    stop calling it, and its registrations leak. They cannot tell if the same file has
+ *    since been loaded at the same address.
+ *  - A second copy of libusrcache, such as the one in the Open MPI component, is under the
+ *    same memlock limit. It has its own quotas, and evicts only for its own caches.
+ *
+ * A max_bytes or max_entries that the program leaves zero is a quota for the process.
+ * When a quota is full, a cache takes room from those that use more than it does, and
+ * otherwise evicts its own entries. A cache that stays quiet gradually loses the rest of
+ * its room too. The other cache's dereg callback runs in the get or export that needs the
+ * room. If the libfabric monitor needs it, every cache acts as under %USRCACHE_DEFER_DEREG.
+ *
+ * fork() first deregisters the idle entries in private memory, so that the kernel need
+ * not copy their pages. An entry that another thread puts meanwhile ends at that put.
+ * Entries that are held, or are in shared or device memory, stay.
+ *
+ *  - Under MANUAL, and on the module of release 1.1.0, all host memory counts as private.
+ *  - If another thread is in a dereg callback, fork() waits, for up to two seconds in all.
+ *  - _Fork() and raw system calls deregister nothing. Nor does a fork() from a callback,
+ *    or from a signal handler that has interrupted the library.
+ *  - If private memory is still pinned and there are other threads, fork() switches
+ *    glibc's fastbins off with mallopt(), and afterwards on again if they were on. A limit
+ *    other than zero that the program gave M_MXFAST then returns to glibc's default.
+ *  - In any child, even of a raw system call, a cache is empty and usable. Put and destroy
+ *    succeed, and none of the parent's registrations reaches a callback. The library's
+ *    descriptors stay open until the child execs, and give it access to nothing.
+ *  - A child that is forked inside a callback must not return from that callback.
+ *
+ * If the program closes the library's descriptors, as a daemon's close_range() does, no
+ * hit is stale. Existing caches keep no more host memory, existing peers fail with -EBADF,
+ * and new ones open the module again. A file that is later given one of those numbers is
+ * not read, written or closed. It can receive one ioctl that it does not know, because an
+ * export, copy, revoke or eviction checks the descriptor only after a failure. Do not
+ * close descriptors while another thread is inside the library.
  */
 
 struct usrcache;
@@ -45,13 +100,14 @@ struct usrcache_provider;
 
 /**
  * enum usrcache_access - Rights, with the values of IBV_ACCESS_*
- * @USRCACHE_LOCAL_WRITE: The device may write for this process. It may always read.
+ * @USRCACHE_LOCAL_WRITE: The adapter may write for this process. It may always read.
  * @USRCACHE_REMOTE_WRITE: Peers may write. Implies local write.
  * @USRCACHE_REMOTE_READ: Peers may read.
  * @USRCACHE_REMOTE_ATOMIC: Peers may use atomics. Implies local write.
  *
  * A hit may have more rights than were asked. Any other bit reaches the
- * callback, and must match exactly for a hit.
+ * callback, and must match exactly for a hit. So relaxed ordering, for example,
+ * never reaches a caller who did not ask for it.
  */
 enum usrcache_access {
 	USRCACHE_LOCAL_WRITE = 1,
@@ -62,12 +118,16 @@ enum usrcache_access {
 
 /**
  * enum usrcache_monitor - How a cache learns that pages were replaced
- * @USRCACHE_MONITOR_AUTO: KERNEL if the device opens, else NONE.
- * @USRCACHE_MONITOR_KERNEL: From the module, or fail with -ENODEV.
+ * @USRCACHE_MONITOR_AUTO: KERNEL if the module can be opened, else NONE.
+ * @USRCACHE_MONITOR_KERNEL: From the module, or fail with -ENODEV and a message that
+ *                           says whether it is missing or not accessible.
  * @USRCACHE_MONITOR_MANUAL: The caller reports every change with usrcache_invalidate().
  * @USRCACHE_MONITOR_NONE: Not at all: every get registers, every put deregisters.
  *
- * A provider's memory needs no module, and is cached unless NONE was asked for.
+ * A provider's memory needs no module, and is cached unless NONE was asked for. That
+ * holds where AUTO has found no module, although the statistics then say NONE. Under
+ * MANUAL, changes to a provider's memory need not be reported. The end of host memory
+ * must be, also when device memory takes its place.
  */
 enum usrcache_monitor {
 	USRCACHE_MONITOR_AUTO,
@@ -88,11 +148,11 @@ enum usrcache_get_flags {
 };
 
 /**
- * struct usrcache_request - What a caller wants, or what the device is to register
+ * struct usrcache_request - What a caller wants, or what the adapter is to register
  * @size: sizeof(struct usrcache_request)
  * @addr: The first byte, at any alignment.
  * @len: How many bytes.
- * @access: &enum usrcache_access, and any bits of the device's own.
+ * @access: &enum usrcache_access, and any bits of the adapter's own.
  * @flags: &enum usrcache_get_flags
  * @arg: Passed to the reg callback if this request has to register.
  * @provider: Leave it NULL. For the reg callback, it is the cache's copy of the provider
@@ -126,15 +186,20 @@ struct usrcache_reg {
  * @USRCACHE_DEFER_DEREG: A put never runs the dereg callback. That is left to
  *                        its later gets and to usrcache_progress(). No call on
  *                        another cache runs it either, nor does fork(): so call
- *                        usrcache_evict() with SIZE_MAX before that.
+ *                        usrcache_evict() with SIZE_MAX before that. When another
+ *                        cache needs room, this one evicts and makes usrcache_fd()
+ *                        readable, but the room comes free only at its next call.
+ *                        Its puts deregister nothing for other caches either.
  * @USRCACHE_EAGER: Share a registration while it is held, but deregister it at
  *                  the last put.
  * @USRCACHE_NO_MERGE: Never register more pages than one request names.
  * @USRCACHE_NO_FORK: In a forked child gets fail with -EPERM, because the
- *                    callbacks' device belongs to the parent.
+ *                    callbacks' adapter belongs to the parent.
  * @USRCACHE_RETRY_DEREG: -EBUSY from the dereg callback means that the registration
- *                        still stands. It counts against the limits, and misses,
- *                        usrcache_progress() and destroy call dereg again.
+ *                        still stands. It counts against the limits, but does not make
+ *                        usrcache_fd() readable. Each miss tries one such registration
+ *                        again. Progress, evict, flush and a shortage try them all.
+ *                        Destroy tries once more, and then forgets them.
  */
 enum usrcache_flags {
 	USRCACHE_DEFER_DEREG = 1,
@@ -151,7 +216,7 @@ enum usrcache_flags {
  * @reg: Registers @what, on the thread that asked, perhaps more than once for a
  *       get. Returns 0 or a negative errno. -ENOMEM, -ENOSPC and -EAGAIN are
  *       shortages: the cache evicts idle entries, its own and then those of
- *       the process's other caches, and calls again.
+ *       the process's other caches, and calls again. Any other error fails the get.
  * @dereg: Undoes one successful @reg, once, in any call but usrcache_invalidate().
  *         That includes calls on other caches, and fork(). An error is
  *         counted, and the registration forgotten, but see %USRCACHE_RETRY_DEREG.
@@ -163,13 +228,22 @@ enum usrcache_flags {
  *             bounds all of the process's caches and peers that have it, together. It is
  *             the least of a quarter of the memory cgroup's limit, a quarter of a memlock
  *             limit that binds the process, and half of the RAM in proportion to the CPUs
- *             that it may run on.
+ *             that it may run on. The cgroup's limit is the lowest memory.max or
+ *             memory.high (in version 1, memory.limit_in_bytes) of the process's cgroup
+ *             and its ancestors. Ranks share it, so in version 2 it counts in proportion
+ *             to the process's part of that cgroup's CPUs. Ranks that are not bound to
+ *             CPUs, or are under version 1, each take the whole quarter.
  * @private_access: Access bits that make a request %USRCACHE_GET_PRIVATE.
  * @providers: Who answers for device memory, in the order in which to ask them. The
  *             array and its structs are copied. See <usrcache/memory.h>.
  * @nr_providers: How many there are, up to %USRCACHE_MAX_PROVIDERS.
  * @max_device_bytes: How many bytes of device memory to keep. SIZE_MAX is no limit.
  *                    The default is 4 GiB.
+ *
+ * The limits count held and idle entries, and their defaults are read when the cache is
+ * made. Idle entries are evicted in roughly LRU order, so that buffers in constant use
+ * survive a stream of others. If only held entries are in the way, a new registration
+ * goes uncached. @max_entries counts host and device entries together.
  *
  * The callbacks run with no lock of the cache held, perhaps at the same time,
  * and may allocate, free, unmap and call the cache.
@@ -209,6 +283,21 @@ int usrcache_create(const struct usrcache_attr *attr, struct usrcache **cache);
  *
  * A range that cannot be watched or kept is registered uncached.
  *
+ * A miss may register more than was asked, but no page, and no right on a page, that
+ * no caller has asked for:
+ *
+ *  - If entries cover the request with other rights, it gets the union of the rights. So
+ *    two kinds of request that alternate settle into hits.
+ *  - It takes in overlapping entries that have the same access, up to three times the
+ *    request or 128 KiB, whichever is larger.
+ *  - Where requests keep overlapping, it extends into its neighbours so that later requests
+ *    across the join hit. It may then be up to 3 MiB, or three times the request if that
+ *    is more.
+ *
+ * If the larger registration fails, just the request is registered. Entries that the new
+ * one covers leave the cache, and their holders carry on. Idle entries are also evicted
+ * if more than 16 with the same rights cover either end of the new one.
+ *
  * Return: 0; the reg callback's error; -EINVAL; -EPERM under %USRCACHE_NO_FORK;
  * -ENOMEM.
  */
@@ -235,8 +324,10 @@ int usrcache_get_ex(struct usrcache *cache, const struct usrcache_request *reque
  * @covered: Receives how many leading bytes of the range they cover.
  *
  * Reuses what is cached, and registers each gap in one call. When @regs is full
- * or the device runs short it covers less than was asked: send that much, put
- * the pieces and ask for the rest. Neighbouring pieces may overlap.
+ * or the adapter runs short it covers less than was asked: send that much, put
+ * the pieces and ask for the rest. It merges nothing, but neighbouring pieces may
+ * overlap. Each allocation of device memory is a piece of its own, unless the
+ * request reaches it from host memory that is not cached.
  *
  * Return: 0 if at least one byte is covered. Otherwise as usrcache_get_ex(),
  * with nothing held.
@@ -293,10 +384,11 @@ int usrcache_invalidate(struct usrcache *cache, const void *addr, size_t len);
  * usrcache_progress() - Deregister everything that is dead and not held
  * @cache: The cache.
  *
- * Gets and puts do this a little at a time. A program that goes quiet should
- * call it, or memory that it has freed stays pinned by the device. Only this
- * call and usrcache_evict() are sure to find all device entries whose memory has
- * been freed, and usrcache_fd() does not become readable for them.
+ * Each get or put does this for up to 16 entries, and for more only in a shortage.
+ * A program that goes quiet should call it, or memory that it has freed stays pinned
+ * by the adapter. Only this call and usrcache_evict() are sure to find all device
+ * entries whose memory has been freed, at one query for each of their allocations.
+ * usrcache_fd() does not become readable for those.
  *
  * Return: 0 or -EINVAL.
  */
@@ -307,8 +399,9 @@ int usrcache_progress(struct usrcache *cache);
  * @cache: The cache, which owns the descriptor: only poll it.
  * @fd: Receives it. A forked child must ask again.
  *
- * From now on the cache has an open of the device to itself. Ask early: an entry
- * whose pages cannot be watched there, after mprotect() or at a limit, is dropped.
+ * From now on the cache has an open of the module to itself, so that other caches'
+ * events do not wake it. Ask early: an entry whose pages cannot be watched there,
+ * after mprotect() or at a limit, is dropped.
  *
  * Return: 0, -EINVAL, or the error from making it, such as -EMFILE.
  */
@@ -407,7 +500,9 @@ int usrcache_destroy(struct usrcache *cache);
  * enum usrcache_destroy_flags - Flags of usrcache_destroy_ex()
  * @USRCACHE_DESTROY_FORCE: Go ahead although registrations are held. They must
  *                          not be used or put afterwards. Open handles may only be closed.
- * @USRCACHE_DESTROY_FORGET: Do not call dereg, because the device is closed.
+ * @USRCACHE_DESTROY_FORGET: Do not call dereg, because the adapter is being closed. Even
+ *                           so, destroy the cache first: until then a call on any
+ *                           cache, or fork(), may run its dereg.
  */
 enum usrcache_destroy_flags {
 	USRCACHE_DESTROY_FORCE = 1,

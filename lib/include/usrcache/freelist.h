@@ -13,7 +13,21 @@ extern "C" {
  *
  * An item is a descriptor with a payload that is registered with each of the
  * list's adapters. Items are made a slab at a time. The list never writes to a
- * payload, or to the caller's part of a descriptor.
+ * payload, or to the caller's part of a descriptor. It never reads a payload either.
+ *
+ * Each thread keeps a thread cache of free items, and uses it with no lock or atomic
+ * instruction. It takes the list's lock to move half of them at a time. A thread cache
+ * holds the least of 126 items, 1 MiB of payload and a quarter of the list's maximum, but
+ * at least two items. Below the maximum, a thread that finds no item grows the list, and
+ * always gets one of the new items. Other threads go on getting and putting meanwhile.
+ *
+ * Before a get fails or waits, it empties every thread cache, even of a thread that is idle
+ * or has ended. Trim and destroy do too. That costs one membarrier() call, and the next 256
+ * calls take the lock. If a seccomp filter has forbidden membarrier() since the list was
+ * made, the first such call waits 50 ms instead.
+ *
+ * Every call takes the lock where membarrier() is refused, in a forked child, under
+ * %USRCACHE_FREELIST_CHECK, and on threads beyond the first 1,023 that are alive at once.
  *
  * Every call is thread-safe, and any thread may put what another got. None is
  * async-signal-safe. Errors, and structs that begin with @size, follow the rules
@@ -21,7 +35,9 @@ extern "C" {
  *
  * In a forked child, a list that registers its payloads refuses to give or make
  * items, with -EPERM, and any other list starts again empty. The parent's items
- * stay readable, reach no callback, and are ignored when put.
+ * stay readable, reach no callback, and are ignored when put. Under
+ * %USRCACHE_FREELIST_CHECK, so is any foreign pointer. Destroy succeeds once the child's
+ * own items are back, and leaves the child's copy of the parent's slabs mapped.
  */
 
 struct usrcache_freelist;
@@ -46,7 +62,10 @@ struct usrcache_item {
  * enum usrcache_freelist_flags - Flags of &struct usrcache_freelist_attr
  * @USRCACHE_FREELIST_CHECK: Refuse and report the put of an item that is free
  *                           already, or of anything that is not an item of this
- *                           list. Every call then takes a lock.
+ *                           list. Every call then takes a lock, and a put takes
+ *                           time in proportion to the number of slabs. A second put
+ *                           goes unnoticed if the item was got again in between.
+ *                           Without this flag, a bad put is undefined behaviour.
  */
 enum usrcache_freelist_flags {
 	USRCACHE_FREELIST_CHECK = 1,
@@ -67,7 +86,7 @@ enum usrcache_freelist_flags {
  * @max: The most items that ever exist. The default is no limit.
  * @caches: One for each adapter. The array is copied; the caches must outlive the list.
  * @n_caches: How many, at most 1024. May be 0.
- * @access: &enum usrcache_access and the device's own bits, for every registration.
+ * @access: &enum usrcache_access and the adapter's own bits, for every registration.
  * @flags: &enum usrcache_freelist_flags
  * @ctx: The callbacks' first argument.
  * @construct: Runs once for each new item, when its payload is registered and the
@@ -86,7 +105,12 @@ enum usrcache_freelist_flags {
  * @bad_put, those of one list never run at the same time, so a thread that needs
  * the list to grow waits for them. They may call the list, but what would wait
  * for their own return fails with -EDEADLK. A callback's -EAGAIN becomes -ENOMEM.
- * A child forked inside any callback must not return from it.
+ * A child forked inside any callback must not return from it. Two lists whose
+ * callbacks get from each other can deadlock.
+ *
+ * If a new slab's memory, or its registration with any adapter, cannot be had, that
+ * slab is undone and the earlier ones stay. If @construct fails, a get still succeeds
+ * as long as one item of the slab was made.
  */
 struct usrcache_freelist_attr {
 	size_t size;
@@ -193,7 +217,8 @@ int usrcache_freelist_put_bulk(struct usrcache_freelist *list, struct usrcache_i
  * @list: The list.
  * @count: The least number of items, free or in use, that it is to have.
  *
- * What is lacking is made as one slab. Items made before a failure are kept.
+ * What is lacking is made as one slab, rounded up to fill its last page as far as
+ * the maximum allows. Items made before a failure are kept.
  *
  * Return: 0; -EINVAL, also if @count is above the maximum; -ENOMEM; the error of
  * a callback or a registration; -EPERM in a forked child; -EDEADLK.

@@ -20,6 +20,11 @@ extern "C" {
  * or wait, and a trim, take them back with no help from the handle's user. To wait
  * for an item, or to take several, use the calls of <usrcache/freelist.h>.
  *
+ * A handle keeps as many items as a thread cache does. Taking them back costs a
+ * membarrier() call even in a program with one thread. Every call takes the list's lock
+ * under %USRCACHE_FREELIST_CHECK, in a forked child, and where membarrier() is refused,
+ * but not because there are many threads.
+ *
  * In a forked child a handle stays open, and does what the list does there. One that
  * was inherited does not hold up the child's usrcache_freelist_destroy(), after which
  * it can only be closed.

@@ -19,6 +19,28 @@ extern "C" {
  * cached. The other two providers keep their memory out of the cache, and export
  * it as a dma-buf.
  *
+ * All three leave pinned or registered host memory to the module. If the driver gives an
+ * unexpected error, or is shutting down at exit, the range is registered uncached and
+ * counted in provider_failures. A child that is forked after the provider has seen the
+ * driver running never calls the driver. There "cuda" claims no memory, since CUDA cannot
+ * start again, and with "rocm" or "ze" nothing is cached at all.
+ *
+ * "cuda" caches by CU_POINTER_ATTRIBUTE_BUFFER_ID, at one driver call for a hit, or one for
+ * each mapping that the range spans. The calling thread needs no current context. On a miss
+ * the provider borrows the allocation's context, or the GPU's primary context if that is
+ * active. It never creates one, so memory of a pool or of cuMemMap() goes uncached if
+ * neither the GPU nor the thread has one. It exports a dma-buf from CUDA 11.7 on, but not
+ * of managed memory.
+ *
+ * "rocm" exports a dma-buf if the runtime has hsa_amd_portable_export_dmabuf(). It cannot
+ * recognize memory from hipMallocManaged(). That is ordinary anonymous pages, or pinned
+ * host memory, and is left to the module.
+ *
+ * "ze" exports an allocation only if it fills its dma-buf, because the driver does not say
+ * where in the dma-buf it lies. So it exports no pooled allocation, no shared memory, and no
+ * range that spans allocations. It finds the drivers with zeDriverGet(). The specification
+ * forbids mixing that with zeInitDrivers(), though the loader does not refuse it.
+ *
  * None of the three has run on its hardware, so none is on by default.
  */
 

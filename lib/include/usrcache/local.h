@@ -20,6 +20,12 @@ extern "C" {
  * returned. Errors follow the rules of <usrcache/cache.h>. In a forked child a handle
  * stays open, on the child's empty cache. One that the child has not used does not keep
  * it from destroying the cache, and may then only be closed.
+ *
+ * A get calls the library, and is then an ordinary get, in these cases:
+ *
+ *  - It is the handle's first get of that entry, or is of device memory.
+ *  - Two addresses compete for one slot of the handle's table.
+ *  - The entry is not among the 262,144 for which the table has room.
  */
 
 struct usrcache_local;
@@ -31,6 +37,12 @@ struct usrcache_local;
  *
  * Close it before destroying the cache. Each open handle adds a little to the cost
  * of every eviction, so make one for a thread or a lock, and not for a message.
+ *
+ * An open handle counts as another thread. So ending an entry can then take a
+ * membarrier() call, even in a program that has only one thread.
+ *
+ * A handle maps 16 MiB. Of that it touches 48 bytes for each entry, and from 4 KiB to
+ * 4 MiB of slots. Under mlockall() all of it is resident.
  *
  * Return: 0, -EINVAL or -ENOMEM.
  */

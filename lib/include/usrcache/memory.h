@@ -18,6 +18,40 @@ extern "C" {
  * entries. Everything that no provider claims is host memory, and must not
  * share a page with memory that one does. Before a provider claims pages that have
  * been used as host memory, unmap them or call usrcache_invalidate().
+ *
+ * What a miss registers depends on where the request lies:
+ *
+ *  - In one allocation, it registers all of that, to the byte. A request for more rights
+ *    gets the union with those that the allocation has already.
+ *  - In adjacent allocations of one provider, it registers them all. It keeps the entry if
+ *    there are at most 4,095. A hit then takes the lock, and checks every one.
+ *  - In an allocation that is too large for the limit, for the room beside held entries or
+ *    for the adapter, it registers the request's pages, and keeps them if they fit. While
+ *    it has such a part, it does not try the whole again.
+ *  - In an allocation of more than 64 MiB, it evicts good entries to register the whole
+ *    only for a request of at least a quarter of it. Two large allocations would
+ *    otherwise keep evicting each other.
+ *  - In host and device memory, or in that of two providers, it registers the request's
+ *    pages uncached, with no provider and perhaps unprepared.
+ *
+ * The identity is read before the registration and again after it. If it has changed,
+ * the get starts again, and after three attempts registers uncached.
+ *
+ * A hit in host memory calls no provider, and costs what it would with none. A miss there
+ * asks each provider about its first and last byte. Under MANUAL it asks about every page,
+ * since there is no module to refuse device memory in the middle of a range.
+ *
+ * Nothing tells the cache of a free. These drop entries whose identity has gone:
+ *
+ *  - a get or usrcache_check(), among the entries that it finds;
+ *  - a miss in device memory that can be cached, at its allocations' addresses;
+ *  - usrcache_progress() and usrcache_evict(), among all entries;
+ *  - any shortage, even another cache's, before a live entry of this cache is evicted. It
+ *    checks all entries, or the next 1,024 in turn if there are more.
+ *
+ * When the adapter has no room for device memory, the idle device entries of all the
+ * process's caches go before any host entry. To register a whole allocation, a cache evicts
+ * about twice its length of device entries, and up to seven of its own host entries.
  */
 
 /* The most providers that one cache can have. */
@@ -26,8 +60,8 @@ extern "C" {
 /**
  * enum usrcache_allocation_flags - Flags of &struct usrcache_allocation
  * @USRCACHE_ALLOCATION_NO_CACHE: Its pages can change while its identity does not, as
- *                                managed memory's do. Every get registers, and every
- *                                put deregisters.
+ *                                managed memory's do. Every get registers the request's
+ *                                pages, and every put deregisters them.
  */
 enum usrcache_allocation_flags {
 	USRCACHE_ALLOCATION_NO_CACHE = 1,
@@ -59,9 +93,11 @@ struct usrcache_allocation {
  * @name: For messages. It must outlive the cache; may be NULL.
  * @ctx: The callbacks' first argument.
  * @query: Describes the allocation that holds @addr, which may be any address at all.
- *         -ENOENT means "not mine". After any other error the range is registered uncached.
- * @identify: Gives just the identity that @query would, or any error if there is none. A hit
- *            makes this one call, so it should be cheap. If NULL, @query is used.
+ *         -ENOENT means "not mine". After any other error, or impossible bounds, the range is
+ *         registered uncached, unless a later provider claims it.
+ * @identify: Gives just the identity that @query would, or any error if there is none, which
+ *            drops the entry. A hit makes this one call, so it should be cheap. If NULL,
+ *            @query is used.
  * @export_dmabuf: Gives a new dma-buf descriptor for a range of the provider's memory, and
  *                 the offset of @addr in it. The caller closes it. The range has any
  *                 alignment, and may span allocations. After an error, or if this is NULL,

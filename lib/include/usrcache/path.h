@@ -16,6 +16,17 @@ extern "C" {
  * Every call is thread-safe, and follows the rules in <usrcache/cache.h>.
  * Numbers are in host byte order. In a forked child, closing the parent's port
  * succeeds and all else on it is -EPERM.
+ *
+ * Only reversible paths are asked for. Threads that miss on the same query share one
+ * request to the SA. These events drop a port's cache, and have queries in flight asked
+ * again: a change of SM, LID, P_Key or GID, a client re-register, and port up or down.
+ *
+ * A query is retried if the SA is silent or busy, but not if it has no such record. Each
+ * wait varies by a quarter either way. While the SA is wholly silent it gets one retry at
+ * a time, and the port is read again before each in case the SM has moved. A reply counts
+ * only if its class, versions, method, attribute, transaction, LIDs, partition and service
+ * ID agree with a query in flight, and its MTU and rate are valid. Anything else is
+ * ignored, as is a request that comes back undelivered.
  */
 
 struct ibv_ah_attr;
@@ -28,6 +39,9 @@ struct usrcache_path_port;
  * @USRCACHE_PATH_AUTO: umad if it opens, else UD
  * @USRCACHE_PATH_UMAD: libibumad, which needs access to /dev/infiniband/umadN
  * @USRCACHE_PATH_UD: A verbs UD queue pair, whose Q_Key needs CAP_NET_RAW
+ *
+ * UD needs its right, for the SA's Q_Key 0x80010000, as long as the port is open. That is
+ * because it makes a new queue pair when the SM moves.
  */
 enum usrcache_path_transport {
 	USRCACHE_PATH_AUTO,
@@ -50,6 +64,14 @@ enum usrcache_path_transport {
  * @absent_ms: How long "no such record" is kept; 1,000, or @expiry_ms if less
  * @max_entries: The most answers kept, of which the oldest goes first; 65,536,
  *	and at most 16,777,216
+ *
+ * The default port is the first active InfiniBand port, in the order of the adapters'
+ * names, or else the first that is not active yet.
+ *
+ * The NVSwitch bridge of an HGX B200 or later shows as up to four adapters with active
+ * ports, often from mlx5_0. It can still be opened by name. Any user recognizes it by its
+ * board_id in sysfs, MT_0000001121 (B200) or NVD0000000079 (B300). Root also recognizes it
+ * by SMDL=SW_MNG in the PCI vital product data of any function of the card.
  */
 struct usrcache_path_attr {
 	size_t size;
@@ -84,7 +106,7 @@ struct usrcache_path_query {
 	uint16_t flags;
 };
 
-/* The two MTU codes that Omni-Path has beyond those of enum ibv_mtu. */
+/* Omni-Path's two MTU codes beyond enum ibv_mtu, as in Linux's hfi1 and the fabric manager. */
 #define USRCACHE_PATH_MTU_8192	6
 #define USRCACHE_PATH_MTU_10240	7
 
@@ -198,9 +220,10 @@ int usrcache_path_close(struct usrcache_path_port *port);
  * a cancellation point.
  *
  * Return: 0; -ENOENT if the SA has no such record; -ETIMEDOUT if it gave no
- * answer in time; -EREMOTEIO if it refused the query; -ENETDOWN if the port is
- * not active; -EIO if the device has failed or gone; -EINVAL or -E2BIG for a
- * bad argument.
+ * valid answer in time; -EREMOTEIO if it refused or redirected the query, with its
+ * status in the message; -ENETDOWN if the port is not active, or has no SM yet; -EIO
+ * if the adapter has failed or gone, after which close the port; -EINVAL or -E2BIG
+ * for a bad argument.
  */
 int usrcache_path_resolve(struct usrcache_path_port *port, const struct usrcache_path_query *query,
 			  unsigned int timeout_ms, struct usrcache_path *path);

@@ -62,6 +62,20 @@ enum usrcache_peer_rights {
  * @USRCACHE_TRANSPORT_AUTO: KERNEL if the module offers it, else CMA.
  * @USRCACHE_TRANSPORT_KERNEL: Through the module, or fail with -ENODEV.
  * @USRCACHE_TRANSPORT_CMA: Through process_vm_readv() and process_vm_writev().
+ *
+ * A token of the other transport gives -EOPNOTSUPP. Under CMA the peer's own library
+ * checks bounds, rights, revocation and the owner's identity, before and after each step
+ * of a copy. CMA is weaker than KERNEL in these ways:
+ *
+ *  - The peer needs ptrace rights over the owner, and the same pid namespace. Otherwise it
+ *    gets -EPERM, with the reason, or -ESTALE.
+ *  - A copy uses whatever is mapped at the address. Only a hole gives -ESTALE.
+ *  - A copy in flight at a revoke may move 4 MiB more, at any later time if the peer is
+ *    stopped. It then gives -ESTALE.
+ *  - Read-only memory can be exported for writing. The write fails.
+ *  - Once the owner's main thread has exited, copies give -ESTALE unless the peer can list
+ *    the owner's threads in /proc, and has a library newer than 1.0.0.
+ *  - %USRCACHE_PEER_MAP, %USRCACHE_PEER_ANY_USER and shares give -EOPNOTSUPP.
  */
 enum usrcache_transport {
 	USRCACHE_TRANSPORT_AUTO,
@@ -139,6 +153,22 @@ int usrcache_peer_query(struct usrcache_peer *peer, struct usrcache_peer_info *i
  * @rights: &enum usrcache_peer_rights, with READ, WRITE or MAP among them.
  * @token: Receives the token. Revoke it when done, even if it has gone stale.
  *
+ * The pages stay pinned after the revoke, until fork() drops those in private memory or a
+ * limit is reached. Exporting them again then costs the same whatever their number. For up
+ * to 64 exports at once in a process, neither that nor the revoke makes a system call.
+ * Further exports, and those with MAP or ANY_USER, make one ioctl each way.
+ *
+ * Each export is checked against the pages' present protection. So after mprotect() or a
+ * NUMA scan, the next export of each range makes those ioctls too. The module of release
+ * 1.1.0 checks only when it pins.
+ *
+ * An export survives fork(), mprotect() and other events that leave its pages in place.
+ * The exception is a page of a file that has dropped out of the owner's page tables, if
+ * the file is on FUSE or userfaultfd would have to supply the page.
+ *
+ * An owner that enters a user namespace, where its uid stands for another user of the node,
+ * must make a new peer. The old peer would export its cached pages for the old user.
+ *
  * Return: 0; -EFAULT if the range is not mapped; -EACCES if its protection forbids
  * a right; -ENOMEM if it cannot be pinned within the limits; -EAGAIN if other
  * threads keep replacing its pages; -EOPNOTSUPP; -EINVAL.
@@ -152,8 +182,8 @@ int usrcache_peer_export(struct usrcache_peer *peer, void *addr, size_t len, uns
  * @token: Its token.
  *
  * On return no copy is in flight, none can start, and every mapping of it gives
- * SIGBUS. It waits for no peer, however stopped or stuck, but takes time in
- * proportion to what peers have mapped.
+ * SIGBUS. It waits for at most 128 KiB of copying by each processor, even if peers are
+ * stopped or stuck in a page fault. It takes time in proportion to what peers have mapped.
  *
  * Return: 0, also if the pages were replaced; -ESTALE if @peer has no such export;
  * -EBADF once the library has noticed that the program closed its descriptor. The export
@@ -196,9 +226,15 @@ int usrcache_peer_write(struct usrcache_peer *peer, const struct usrcache_token 
  * @addr: Receives the address of the byte at @offset.
  *
  * All maps of one token share a mapping, which is writable if the token allows.
- * A touch gives SIGBUS once the token is revoked, and from shortly after its
- * pages are replaced or its owner exits. Until that moment, mapping a token
- * again succeeds too; a copy of zero bytes tells for certain whether it is good.
+ * Otherwise mprotect() cannot make it so. Unused mappings are kept, so mapping a
+ * token again makes no system call.
+ *
+ * A touch gives SIGBUS once the token is revoked, and from about 10 ms after its
+ * pages are replaced or its owner exits. Until then the mapping shows the old pages,
+ * and mapping the token again succeeds too. A copy of zero bytes tells for certain
+ * whether a token is good.
+ *
+ * A kernel booted with page_table_check=on does not offer %USRCACHE_PEER_MAP.
  *
  * Return: 0, -ENOMEM, or an error as for a copy.
  */
@@ -229,9 +265,8 @@ int usrcache_peer_unmap(struct usrcache_peer *peer, void *addr);
  * Nothing is pinned, and the memlock limit does not apply. The share ends when the
  * process exits, calls exec(), or changes its user or group ids or its capabilities.
  *
- * Return: 0; -EOPNOTSUPP if the peer does not offer %USRCACHE_PEER_MAP or a right, or the
- * module is older than 1.1; -EACCES if the process's threads differ in their credentials;
- * -ENOMEM; -EINVAL.
+ * Return: 0; -EOPNOTSUPP if the peer does not offer %USRCACHE_PEER_MAP or a right; -EACCES
+ * if the process's threads differ in their credentials; -ENOMEM; -EINVAL.
  */
 int usrcache_peer_share(struct usrcache_peer *peer, void *addr, size_t len, unsigned int rights,
 			struct usrcache_token *token);
@@ -260,9 +295,28 @@ int usrcache_peer_unshare(struct usrcache_peer *peer, const struct usrcache_toke
  * share is. A touch gives SIGBUS where the owner has nothing, or could not make that access
  * itself, and once the share has ended. It cannot be registered, exported or shared onward.
  *
- * Attachments are kept, so attaching the same bytes again makes no system call.
+ * A touch also gives SIGBUS where the owner has device memory or an attachment of its own.
+ * Wherever a touch would give SIGBUS, a system call gives EFAULT.
  *
- * Return: 0, -ESTALE, -EACCES, -ERANGE, -EOPNOTSUPP, -ENOMEM or -EINVAL.
+ * Attachments cover aligned spans of 8 MiB and are kept with the unused mappings, so
+ * attaching the same or nearby bytes again makes no system call.
+ *
+ * A touch of memory that the owner has not yet used allocates up to 16 pages, or one huge
+ * page. A load does so too, if the attachment is writable. The pages are the owner's. They go
+ * where the memory policy and the node of its main thread would put them, within the caller's
+ * cpuset. A page is mapped here only while the owner maps it, so reclaim takes it from both.
+ *
+ * An attachment works as the buffer of read() or write(), and as the local buffer of
+ * process_vm_readv() or process_vm_writev(). These uses give EFAULT:
+ *
+ *  - the buffer of O_DIRECT, the source of vmsplice(), or the remote buffer of
+ *    process_vm_readv() or process_vm_writev(), as with XPMEM;
+ *  - a process-shared futex;
+ *  - a private futex on a page of a disk file or of userfaultfd that the owner has not mapped.
+ *
+ * Return: 0, -ESTALE, -EACCES, -ERANGE, -EOPNOTSUPP, -ENOMEM or -EINVAL. Without address
+ * randomization, -EDEADLK for the caller's own main stack, or for the share of a relative
+ * by fork() with no exec().
  */
 int usrcache_peer_attach(struct usrcache_peer *peer, const struct usrcache_token *token,
 			 size_t offset, size_t len, void **addr);

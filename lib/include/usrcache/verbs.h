@@ -17,12 +17,34 @@ extern "C" {
  *
  * Its access bits are IBV_ACCESS_*. Requests with IBV_ACCESS_ZERO_BASED,
  * IBV_ACCESS_ON_DEMAND or IBV_ACCESS_MW_BIND are private. In a forked child,
- * gets fail with -EPERM. It has %USRCACHE_RETRY_DEREG, and its default limits
- * stay within the adapter's max_mr_size, and one rank's part of its max_mr.
+ * gets fail with -EPERM. It has %USRCACHE_RETRY_DEREG, for regions to which a
+ * window is still bound. Its default limits stay within the adapter's max_mr_size,
+ * and one rank's part of its max_mr. No merged entry or piece exceeds max_mr_size.
+ * With a memlock limit of 0, gets fail with -EPERM and a message that names the limit.
+ *
+ * The qedr and bnxt_re drivers report a shortage as EFAULT or EIO, and qedr also as
+ * EINVAL. If the address is good, the cache then evicts up to twice the request's length.
+ * A bad address fails at once. Before Linux 5.14 the cache can tell the two apart only
+ * for a range that it watches.
+ *
+ * The cache cannot know that its adapter has failed or been removed, and goes on giving
+ * cached keys. On IBV_EVENT_DEVICE_FATAL, call usrcache_destroy_ex() with
+ * %USRCACHE_DESTROY_FORCE, or usrcache_flush() until the holders are done. Both succeed.
+ *
+ * After ibv_fork_init(), or with RDMAV_FORK_SAFE, libibverbs hides registered pages from
+ * a child. The cache undoes that for its entries, so a child can read its copy of a cached
+ * buffer, and entries split no mappings. That is safe where the kernel reports that it
+ * copies pinned pages at fork, as Linux does from 5.13. On other kernels the pages stay
+ * hidden, and each registration ends at its last put.
  *
  * Memory that one of @attr's providers can export is registered with
  * ibv_reg_dmabuf_mr(), and if that fails with ibv_reg_mr(). Either way the keys
  * work with the buffer's own address, and the region's addr is its first byte.
+ * ZERO_BASED, ON_DEMAND and MW_BIND requests always use ibv_reg_mr(). A region of
+ * device memory that is registered by address always has local write access. Without
+ * that, and with no peer memory module, Linux 5.10 would register blank pages rather
+ * than fail. For device memory, EFAULT and EIO are taken to mean that the adapter's
+ * window onto it is full, and only device entries are evicted for them.
  *
  * Return: As usrcache_create().
  */
