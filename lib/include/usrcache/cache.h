@@ -50,8 +50,9 @@ extern "C" {
  *    caches, except of those whose usrcache_fd() the program polls. A hit does not do
  *    this if its own cache is MANUAL or has a descriptor, since it cannot see their events.
  *  - If the library that contains a dereg callback is unloaded, other caches and fork()
- *    stop calling it, and its registrations leak. They cannot tell if the same file has
- *    since been loaded at the same address.
+ *    stop calling it, and its registrations leak. That is for good, even if it is loaded again.
+ *    They cannot tell if the same file has meanwhile been loaded at the same address, or
+ *    before glibc 2.35, if anything has been mapped there.
  *  - A second copy of libusrcache, such as the one in the Open MPI component, is under the
  *    same memlock limit. It has its own quotas, and evicts only for its own caches.
  *

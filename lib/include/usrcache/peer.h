@@ -315,8 +315,8 @@ int usrcache_peer_unshare(struct usrcache_peer *peer, const struct usrcache_toke
  *  - a private futex on a page of a disk file or of userfaultfd that the owner has not mapped.
  *
  * Return: 0, -ESTALE, -EACCES, -ERANGE, -EOPNOTSUPP, -ENOMEM or -EINVAL. Without address
- * randomization, -EDEADLK for the caller's own main stack, or for the share of a relative
- * by fork() with no exec().
+ * randomization, -EDEADLK for the caller's own main stack and memory near it, or for the
+ * share of a relative by fork() with no exec().
  */
 int usrcache_peer_attach(struct usrcache_peer *peer, const struct usrcache_token *token,
 			 size_t offset, size_t len, void **addr);
