@@ -171,7 +171,7 @@ static inline bool fault_holds_mmap_lock(const struct vm_fault *vmf)
 static inline bool task_size_is_final(void)
 {
 #ifdef CONFIG_X86
-	return TASK_SIZE == TASK_SIZE_MAX || !(current->personality & ADDR_LIMIT_3GB);
+	return !test_thread_flag(TIF_ADDR32) || !(current->personality & ADDR_LIMIT_3GB);
 #else
 	return true;
 #endif
@@ -239,7 +239,7 @@ static inline bool numa_hint_keeps_page(void)
 #define mmu_young_t typeof(((struct mmu_notifier_ops *)NULL)->clear_young(NULL, NULL, 0, 0))
 
 #ifndef HAVE_FAULT_WITH_REGS
-#define handle_mm_fault(vma, addr, flags, regs) handle_mm_fault(vma, addr, flags)
+#define handle_mm_fault(vma, addr, flags, ...) handle_mm_fault(vma, addr, flags)
 #endif
 
 #if defined(HAVE_MM_GET_UNMAPPED_AREA_OP)
