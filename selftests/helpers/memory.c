@@ -125,14 +125,26 @@ void sysv_memory(struct memory *m)
 	must(shmat(m->shm, m->addr, SHM_REMAP) == m->addr && !shmctl(m->shm, IPC_RMID, NULL));
 }
 
-void thp_memory(struct memory *m)
+static bool map_thp(struct memory *m)
 {
 	long before = read_field("/proc/self/smaps_rollup", "AnonHugePages:");
 
 	mapping(m, HUGE_PAGE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
 	madvise(m->addr, m->len, MADV_HUGEPAGE);
 	m->addr[0] = 1;
-	if (read_field("/proc/self/smaps_rollup", "AnonHugePages:") <= before)
+	return read_field("/proc/self/smaps_rollup", "AnonHugePages:") > before;
+}
+
+void thp_memory(struct memory *m)
+{
+	int tries = 10;
+
+	/* A fault may fall back on small pages, even where huge ones are on. */
+	while (tries && !map_thp(m)) {
+		tries--;
+		usleep(20000);
+	}
+	if (!tries)
 		m->missing = "transparent huge pages";
 	/* Sending it all, many times over, is slow under emulation. */
 	m->len = SMALL;
