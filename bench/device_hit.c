@@ -14,6 +14,9 @@
 #define LOOKUPS 16384
 #define TURNS 1000
 
+/* Makes the compiler work a variable out here, and forget how. It emits no instruction. */
+#define hide_value(x) ({ __asm__ volatile("" : "+r"(x)); })
+
 static unsigned int rounds;
 static char *addresses[LOOKUPS];
 

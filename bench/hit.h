@@ -19,8 +19,8 @@
  *  - With few regions, the number of instructions, and the wait for each count's last store.
  *  - With 1,000, the entries no longer fit the first-level cache. One call in 20 also finds a
  *    neighbour in its slot, and searches the table.
- *  - With 100,000, memory. A call waits for a slot, in a table of 4 MiB, and then for the entry
- *    and the count together. A handle waits for a slot, in 2 MiB, and for its record, and its put
+ *  - With 100,000, memory. A call waits for a slot, in a table of 4 MiB, then for the entry,
+ *    and then for the count. A handle waits for a slot, in 2 MiB, and for its record, and its put
  *    then reads the entry. What hits read of the entries lies together, in 6 MiB. The processor
  *    overlaps successive lookups, and overlaps more of them the shorter they are.
  *  - With two threads, nothing more than with one: they share no line that is written.

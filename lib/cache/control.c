@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* The calls that act on a cache without getting or putting. */
-#include "cache/cache.h"
-#include "cache/tree.h"
+#include "cache/dereg.h"
+#include "cache/host.h"
+#include "cache/identity.h"
 
 int usrcache_invalidate(struct usrcache *cache, const void *addr, size_t len)
 {
@@ -17,8 +18,8 @@ int usrcache_invalidate(struct usrcache *cache, const void *addr, size_t len)
 	/* Not usrc_cache_lock(): in a child that has not started it, the cache is empty. */
 	usrc_lock(&cache->lock);
 	if (cache->started) {
-		usrc_invalidate(cache, &cache->host, start, start + len);
-		usrc_invalidate(cache, &cache->device, start, start + len);
+		usrc_invalidate(&cache->ranges, &cache->ranges.host, start, start + len);
+		usrc_invalidate(&cache->ranges, &cache->ranges.device, start, start + len);
 		usrc_cache_unlock(cache);
 	} else {
 		usrc_unlock(&cache->lock);
@@ -34,9 +35,8 @@ int usrcache_check(struct usrcache *cache, const struct usrcache_reg *reg)
 	if (!cache || !reg)
 		return fail_null(cache ? "reg" : "cache");
 	entry = entry_of(reg);
-	usrc_cache_lock(cache);
-	usrc_watch_collect(&cache->client);
-	good = entry->id >= cache->first_id &&
+	usrc_cache_enter(cache);
+	good = !is_inherited(&cache->ranges.pool, entry) &&
 	       (entry->provider ? usrc_identity_check(cache, entry) : entry->tracked);
 	usrc_cache_unlock(cache);
 	if (good)
@@ -53,7 +53,7 @@ int usrcache_evict(struct usrcache *cache, size_t count, size_t *evicted)
 	usrc_cache_lock(cache);
 	usrc_identity_sweep(cache);
 	usrc_watch_collect(&cache->client);
-	count = usrc_evict(cache, NULL, count, SIZE_MAX);
+	count = usrc_evict(&cache->ranges, NULL, count, SIZE_MAX);
 	usrc_retry_refused(cache, SIZE_MAX);
 	usrc_deregister(cache, SIZE_MAX);
 	usrc_cache_unlock_and_sweep(cache);
@@ -67,20 +67,19 @@ int usrcache_progress(struct usrcache *cache)
 	return usrcache_evict(cache, 0, NULL);
 }
 
-static void evict_all(struct usrcache *cache, struct kind *kind)
+static void evict_all(struct ranges *ranges, struct kind *kind)
 {
 	while (!list_empty(&kind->lru))
-		usrc_evict_entry(cache, entry_first(&kind->lru));
+		usrc_evict_entry(ranges, entry_first(&kind->lru));
 }
 
 int usrcache_flush(struct usrcache *cache)
 {
 	if (!cache)
 		return fail_null("cache");
-	usrc_cache_lock(cache);
-	usrc_watch_collect(&cache->client);
-	evict_all(cache, &cache->host);
-	evict_all(cache, &cache->device);
+	usrc_cache_enter(cache);
+	evict_all(&cache->ranges, &cache->ranges.host);
+	evict_all(&cache->ranges, &cache->ranges.device);
 	usrc_retry_refused(cache, SIZE_MAX);
 	usrc_deregister(cache, SIZE_MAX);
 	usrc_cache_unlock_and_sweep(cache);
@@ -108,12 +107,12 @@ static int unshare_device(struct usrcache *cache)
 	 * Nor the other way round, and an open record names the old counter. Once it is closed,
 	 * only the mark tells usrc_retire() that a get may have gone through it.
 	 */
-	for_each_front(front, cache->fronts)
-		for (uint32_t id = 0; id < min_size(settings_of(cache)->next_id, FRONT_RECORDS); id++)
+	for_each_front(front, cache->ranges.holders.fronts)
+		for (uint32_t id = 0; id < min_size(pool_end(&cache->ranges.pool), FRONT_RECORDS); id++)
 			if (front_close_record(&front->records[id]))
-				entry_mark_seen(usrc_entry_at(cache, id));
+				entry_mark_seen(pool_entry(&cache->ranges.pool, id));
 
-	tree_for_each(entry, cache->host.tree, 0, UINTPTR_MAX)
+	tree_for_each(entry, cache->ranges.host.tree, 0, UINTPTR_MAX)
 		usrc_move_watch(cache, entry);
 	return 0;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What our own libraries can tell a cache about a device, beyond struct usrcache_attr. */
+/* What our own libraries can tell a cache about an adapter, beyond struct usrcache_attr. */
 #ifndef USRC_DRIVER_H
 #define USRC_DRIVER_H
 
@@ -7,10 +7,14 @@
 
 #include "core/util.h"
 
+/* The access bits that the cache understands. Any others are the adapter's own. */
+#define RIGHTS (USRCACHE_LOCAL_WRITE | USRCACHE_REMOTE_WRITE | USRCACHE_REMOTE_READ | \
+		USRCACHE_REMOTE_ATOMIC)
+
 /* Any field may be zero. */
 struct usrc_driver {
-	uint64_t adapter;	/* names the device, so that caches over it share its quota */
-	size_t max_regs;	/* how many registrations the device can have */
+	uint64_t adapter;	/* names the adapter, so that caches over it share its quota */
+	size_t max_regs;	/* how many registrations the adapter can have */
 	size_t max_reg_len;	/* and how long each can be */
 
 	/* No call on another cache may run the dereg callback. */
@@ -26,7 +30,7 @@ struct usrc_driver {
 	int (*reg_dmabuf)(void *ctx, const struct usrcache_request *what, int fd, uint64_t offset,
 			  void **handle);
 
-	/* Negative errnos that mean a shortage on some devices, and a bad request on all. */
+	/* Negative errnos that mean a shortage on some adapters, and a bad request on all. */
 	int ambiguous_errors[3];
 	/* Tells which, for a range that has no watch to show it. Without this, it is bad. */
 	bool (*is_good_range)(const struct usrcache_request *what);

@@ -4,19 +4,15 @@
 
 #include <usrcache/local.h>
 
+#include "cache/driver.h"
 #include "core/list.h"
 #include "watch/watch.h"
 
-#define RIGHTS (USRCACHE_LOCAL_WRITE | USRCACHE_REMOTE_WRITE | USRCACHE_REMOTE_READ | \
-		USRCACHE_REMOTE_ATOMIC)
-
-/*
- * An entry's generation counts its uses, above two flags. A hit through the index, with no lock,
- * needs both clear. HIDDEN: lookups may not find the entry. UNSEEN: this use has had no such hit.
- */
-#define GENERATION_HIDDEN 1U
-#define GENERATION_UNSEEN 2U
-#define GENERATION_FLAGS (GENERATION_HIDDEN | GENERATION_UNSEEN)
+/* An entry's generation counts its uses, above these flags. The quickest hit needs all of them clear. */
+#define GENERATION_HIDDEN 1U	/* lookups may not find the entry */
+#define GENERATION_UNSEEN 2U	/* this use has had no hit without the lock */
+#define GENERATION_DEVICE 4U	/* every hit must ask a provider */
+#define GENERATION_FLAGS (GENERATION_HIDDEN | GENERATION_UNSEEN | GENERATION_DEVICE)
 
 /* Of an entry, and of its cold part: one cache line on most processors. */
 #define ENTRY_SIZE 64
@@ -36,7 +32,7 @@ enum entry_state {
 	ENTRY_IDLE,		/* waiting to be deregistered */
 	ENTRY_UNWATCHED,	/* the same, and it has given its watch up already */
 	ENTRY_DEREGISTERING,
-	ENTRY_REFUSED,		/* the device would not deregister it */
+	ENTRY_REFUSED,		/* the adapter would not deregister it */
 };
 
 /* Both only rise, and wrap. An entry is held while their sums over all threads differ. */
@@ -65,9 +61,6 @@ struct identity {
 /*
  * The memory of an entry stays an entry until the cache is destroyed, so a hit
  * may look at any that it once found, and trust it if its generation stays the same.
- *
- * It also stays a host entry, or a device entry. Otherwise a host hit that was delayed after
- * finding it could return its next use, and no identity would have been checked.
  */
 struct entry {
 	/* Read with no lock. Written under the cache's, except by entry_mark_seen(). */
@@ -106,16 +99,24 @@ struct entry_cold {
 	bool needs_barrier : 1;	/* it is retiring, and another thread's hit may not show yet */
 	bool refused : 1;	/* it is counted among the cache's refused */
 	bool lingering : 1;	/* it is counted in lingering_bytes */
-	bool never_cached : 1;	/* constant: no use of it is ever in an index */
+	bool never_cached : 1;	/* constant: no use of it is ever in the index */
 } __aligned(ENTRY_SIZE);
 
 _Static_assert(sizeof(struct entry) == ENTRY_SIZE && sizeof(struct entry_cold) == ENTRY_SIZE,
-	       "an entry and its cold part are half a chunk apart");
+	       "an entry and its cold part are one section of a chunk apart");
 _Static_assert(offsetofend(struct entry, record) == offsetof(struct entry, reg),
 	       "programs read it there");
 
-/* A chunk's first half holds its entries, and the second their cold parts in the same order. */
-static inline size_t half_chunk_bytes(unsigned int chunk)
+/* What a get is looking for. */
+struct lookup {
+	uintptr_t addr;
+	size_t len;
+	unsigned int access;
+	bool exact;		/* an entry that covers more than the range will not do */
+};
+
+/* A chunk has a section of entries, one of their cold parts in the same order, and perhaps one of notes. */
+static inline size_t chunk_section_bytes(unsigned int chunk)
 {
 	return (size_t)ENTRY_FIRST_CHUNK * ENTRY_SIZE << chunk;
 }
@@ -124,12 +125,18 @@ static inline struct entry_cold *cold_of(const struct entry *entry)
 {
 	unsigned int chunk = doubling_chunk(entry->id, ENTRY_FIRST_CHUNK);
 
-	return (struct entry_cold *)((char *)entry + half_chunk_bytes(chunk));
+	return (struct entry_cold *)((char *)entry + chunk_section_bytes(chunk));
 }
 
 static inline struct entry *entry_of_cold(const struct entry_cold *cold)
 {
-	return (struct entry *)((char *)cold - half_chunk_bytes(cold->chunk));
+	return (struct entry *)((char *)cold - chunk_section_bytes(cold->chunk));
+}
+
+/* ENTRY_SIZE more bytes that the core never looks at. Only a pool that has notes has them. */
+static inline void *entry_note(const struct entry *entry)
+{
+	return (char *)entry + 2 * chunk_section_bytes(doubling_chunk(entry->id, ENTRY_FIRST_CHUNK));
 }
 
 static inline struct entry *entry_of(const struct usrcache_reg *reg)
@@ -170,6 +177,12 @@ static inline bool entry_may_be_private(const struct entry *entry)
 	return !entry->provider && !entry->watch.shared;
 }
 
+/* Tells whether it is a device entry of several allocations. */
+static inline bool entry_is_span(const struct entry *entry)
+{
+	return entry->provider && entry->identity.span;
+}
+
 /* Tells whether a device entry is of this one allocation. */
 static inline bool entry_is_of(const struct entry *entry, unsigned int provider, uint64_t id)
 {
@@ -179,19 +192,14 @@ static inline bool entry_is_of(const struct entry *entry, unsigned int provider,
 /* An entry must have at least the rights that are wanted, and exactly the other bits. */
 static inline bool access_allows(unsigned int has, unsigned int wanted)
 {
-	unsigned int differing = has ^ wanted;
-
-	if (differing & wanted)
-		return false;
-	/* Merged into one, the two tests would take a register that a hit cannot spare. */
-	hide_value(differing);
-	return !(differing & ~RIGHTS);
+	return (has & (wanted | ~RIGHTS)) == wanted;
 }
 
 /* That of the entry's next use, which is not hidden. */
 static inline uint32_t entry_next_generation(const struct entry *entry)
 {
-	return ((READ_ONCE(entry->generation) | GENERATION_FLAGS) + 1) | GENERATION_UNSEEN;
+	return ((READ_ONCE(entry->generation) | GENERATION_FLAGS) + 1) | GENERATION_UNSEEN |
+	       (entry->provider ? GENERATION_DEVICE : 0);
 }
 
 /* The generation as only the cache's lock changes it: at each insertion and retirement. */
@@ -210,28 +218,48 @@ static inline bool entry_mark_seen(struct entry *entry)
 {
 	uint32_t old = load_acquire(&entry->generation);
 
-	while ((old & GENERATION_FLAGS) == GENERATION_UNSEEN)
+	while ((old & (GENERATION_HIDDEN | GENERATION_UNSEEN)) == GENERATION_UNSEEN)
 		if (__atomic_compare_exchange_n(&entry->generation, &old, old & ~GENERATION_UNSEEN,
 						true, __ATOMIC_ACQUIRE, __ATOMIC_ACQUIRE))
 			break;
 	return !(old & GENERATION_HIDDEN);
 }
 
-/* Tells whether a lookup for this access may use the entry. With no lock it is only a hint. */
-static inline bool entry_allows(const struct entry *entry, unsigned int access)
+/*
+ * The next three may be used with no lock. Their loads pair with the stores in new_entry(): a
+ * caller that sees the values of a later use then also sees that the generation has changed.
+ */
+
+static inline bool entry_has_access(const struct entry *entry, unsigned int access)
 {
-	return !(READ_ONCE(entry->generation) & GENERATION_HIDDEN) &&
-	       access_allows(READ_ONCE(entry->reg.access), access);
+	return likely(load_fenced(&entry->reg.access) == access) ||
+	       access_allows(load_acquire(&entry->reg.access), access);
 }
 
 /* False for an empty or wrapping range too, so that a hit need not check those. */
 static inline bool entry_covers(const struct entry *entry, uintptr_t addr, size_t len)
 {
-	/* Pairs with usrc_miss_begin(): if these are a later use's, we see the generation change. */
 	size_t last = addr - (uintptr_t)load_fenced(&entry->reg.addr);
 
 	return likely(!__builtin_add_overflow(last, len - 1, &last)) &&
 	       likely(last < load_fenced(&entry->reg.len));
+}
+
+static inline bool entry_serves(const struct entry *entry, const struct lookup *lookup)
+{
+	return entry_covers(entry, lookup->addr, lookup->len) && entry_has_access(entry, lookup->access) &&
+	       (!lookup->exact || load_fenced(&entry->reg.len) == lookup->len);
+}
+
+static inline bool entry_is_hidden(const struct entry *entry)
+{
+	return READ_ONCE(entry->generation) & GENERATION_HIDDEN;
+}
+
+/* Tells whether a lookup for this access may use the entry. */
+static inline bool entry_allows(const struct entry *entry, unsigned int access)
+{
+	return !entry_is_hidden(entry) && entry_has_access(entry, access);
 }
 
 #endif

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* Gets that take the lock: checking the request, looking again, and covering piecewise. */
 #include <sys/resource.h>
 
-#include "cache/cache.h"
-#include "cache/tree.h"
+#include "cache/dereg.h"
+#include "cache/get.h"
+#include "cache/identity.h"
+#include "cache/miss.h"
 #include "core/pages.h"
 
 /* Checks a request, and adds what it implies. */
@@ -19,9 +20,7 @@ static int prepare(const struct usrcache *cache, struct usrcache_request *reques
 				 "The range of %zu bytes at %p is null, empty or wraps: pass a real buffer.",
 				 request->len, request->addr);
 
-	/* The callbacks of a program from before providers know a shorter struct, and may copy it. */
-	request->size = attr_of(cache)->size <= offsetof(struct usrcache_attr, providers) ?
-			offsetof(struct usrcache_request, provider) : sizeof(*request);
+	request->size = sizeof(*request);
 	request->provider = NULL;
 	if (request->access & (USRCACHE_REMOTE_WRITE | USRCACHE_REMOTE_ATOMIC))
 		request->access |= USRCACHE_LOCAL_WRITE;
@@ -33,23 +32,21 @@ static int prepare(const struct usrcache *cache, struct usrcache_request *reques
 static int enter(struct usrcache *cache, const struct front *front)
 {
 	usrc_thread_attach();
-	usrc_cache_lock(cache);
+	usrc_cache_enter(cache);
 	if (cache->forked && attr_of(cache)->flags & USRCACHE_NO_FORK) {
 		usrc_cache_unlock(cache);
 		return usrc_fail(-EPERM,
 				 "Cache '%s' belongs to the parent process: open the device again in the child, and make a new cache.",
 				 limits_of(cache)->name);
 	}
-	cache->calling_front = front;
-	usrc_watch_collect(&cache->client);
+	cache->ranges.holders.calling_front = front;
 	return 0;
 }
 
 static void leave(struct usrcache *cache)
 {
-	usrc_refs_extend(cache);
-	usrc_deregister(cache, DEREG_BATCH);
-	usrc_cache_unlock_and_sweep(cache);
+	extend_own_refs(&cache->ranges);
+	usrc_cache_leave(cache);
 }
 
 /* Verbs says EPERM to a process that may lock no memory at all. */
@@ -79,46 +76,25 @@ static int explain(const struct usrcache_request *request, int err)
 			 request->len, request->addr, request->access);
 }
 
-static int miss(struct usrcache *cache, struct usrcache_request *request, enum miss_of of,
-		struct entry **entry)
-{
-	const struct front *front = cache->calling_front;
-	int err = HOST_MEMORY;
-
-	if (unlikely(nr_refused(cache)))
-		usrc_retry_refused(cache, 1);
-	if (attr_of(cache)->nr_providers)
-		err = usrc_device_miss(cache, request, of, entry);
-	cache->calling_front = front;
-	return err <= 0 ? err : usrc_miss(cache, request, of == MISS_OF_GET, err == HOST_MEMORY, entry);
-}
-
-/* Holds a device entry if its memory is still there, and otherwise invalidates it. */
+/* Holds an entry and counts the hit, unless it is of device memory that has gone. It may drop the lock. */
 static bool hold_if_current(struct usrcache *cache, struct entry *entry)
 {
 	cold_of(entry)->locked_refs.gets++;
-	if (usrc_identity_check(cache, entry)) {
-		cache->stats.device_hits++;
-		return true;
+	if (entry->provider && !usrc_identity_check(cache, entry)) {
+		cold_of(entry)->locked_refs.puts++;
+		usrc_settle(&cache->ranges, entry, false);
+		return false;
 	}
-	cold_of(entry)->locked_refs.puts++;
-	usrc_settle(cache, entry, false);
-	return false;
+	cache->stats.hits++;
+	cache->stats.device_hits += !!entry->provider;
+	return true;
 }
 
-/* Counts a hit if there is an *@entry, and otherwise makes one. A device entry is held already. */
-static int hit_or_miss(struct usrcache *cache, struct usrcache_request *request, enum miss_of of,
-		       struct entry **entry)
+static int miss(struct usrcache *cache, struct usrcache_request *request, enum miss_of of,
+		struct entry **entry)
 {
-	if (*entry) {
-		cold_of(*entry)->locked_refs.gets += !(*entry)->provider;
-		cache->stats.hits++;
-		return 0;
-	}
 	cache->stats.misses++;
-	if (request->flags & USRCACHE_GET_LOOKUP)
-		return -ENOENT;
-	return miss(cache, request, of, entry);
+	return request->flags & USRCACHE_GET_LOOKUP ? -ENOENT : usrc_miss(cache, request, of, entry);
 }
 
 static bool crosses_a_border(const struct span *span, uintptr_t start, uintptr_t end)
@@ -130,58 +106,70 @@ static bool crosses_a_border(const struct span *span, uintptr_t start, uintptr_t
 }
 
 /*
- * Gives a device entry that covers the request, unchecked. A hit on a span checks every one of
- * its allocations, since freeing any may end the whole registration. So a request that lies
- * within one of them gets an entry of its own, unless it may not register.
+ * Gives a span that covers the request, unchecked. A hit on a span checks every one of its
+ * allocations, since freeing any may end the whole registration. So a request that lies within
+ * one of them gets an entry of its own, unless it may not register.
  */
-static struct entry *find_device_entry(const struct usrcache *cache,
-				       const struct usrcache_request *request)
+static struct entry *find_span(const struct kind *device, const struct usrcache_request *request)
 {
 	uintptr_t start = (uintptr_t)request->addr;
-	struct entry *entry, *found = NULL;
+	struct entry *entry;
 
-	tree_for_each(entry, cache->device.tree, start, start + 1) {
-		if (!entry_allows(entry, request->access) || !entry_covers(entry, start, request->len))
-			continue;
-		if (!entry->identity.span)
+	tree_for_each(entry, device->tree, start, start + 1)
+		if (entry_is_span(entry) && entry_allows(entry, request->access) &&
+		    entry_covers(entry, start, request->len) &&
+		    (request->flags & USRCACHE_GET_LOOKUP ||
+		     crosses_a_border(entry->identity.span, start, start + request->len)))
 			return entry;
-		if (request->flags & USRCACHE_GET_LOOKUP ||
-		    crosses_a_border(entry->identity.span, start, start + request->len))
-			found = entry;
-	}
-	return found;
+	return NULL;
 }
 
-static struct entry *find_whole(struct usrcache *cache, const struct usrcache_request *request)
+/* Holds an entry that covers the whole request, or returns NULL. */
+static struct entry *hold_whole(struct usrcache *cache, const struct usrcache_request *request)
 {
+	const struct lookup lookup = {
+		(uintptr_t)request->addr, request->len, request->access, config_of(cache)->pins_only
+	};
 	struct index_probe probe = {};
 	struct entry *entry;
 
 	if (request->flags & USRCACHE_GET_PRIVATE)
 		return NULL;
-	entry = usrc_index_find(&cache->index, &probe, UINT32_MAX, (uintptr_t)request->addr,
-				request->len, request->access);
-	while (!entry && (entry = find_device_entry(cache, request)))
-		if (!hold_if_current(cache, entry))
-			entry = NULL;
+	do {
+		entry = usrc_index_find(&cache->ranges.index, &probe, UINT32_MAX, &lookup) ?:
+			find_span(&cache->ranges.device, request);
+	} while (entry && !hold_if_current(cache, entry));
 	return entry;
 }
 
-int usrc_get_slow(struct usrcache *cache, const struct front *front, struct usrcache_request *request,
-		  const struct usrcache_reg **reg)
+/* This is called with the lock, and releases it. */
+static int get_whole(struct usrcache *cache, struct usrcache_request *request,
+		     const struct usrcache_reg **reg)
 {
-	struct entry *entry;
+	struct entry *entry = hold_whole(cache, request);
+	int err = entry ? 0 : miss(cache, request, MISS_OF_GET, &entry);
+
+	leave(cache);
+	if (!err)
+		*reg = &entry->reg;
+	return err;
+}
+
+int usrc_find_or_register(struct usrcache *cache, struct usrcache_request *request,
+			  const struct usrcache_reg **reg)
+{
+	return enter(cache, NULL) ?: get_whole(cache, request, reg);
+}
+
+int usrc_get_locked(struct usrcache *cache, const struct front *front, struct usrcache_request *request,
+		    const struct usrcache_reg **reg)
+{
 	int err = prepare(cache, request) ?: enter(cache, front);
 
 	if (err)
 		return err;
-	entry = find_whole(cache, request);
-	err = hit_or_miss(cache, request, MISS_OF_GET, &entry);
-	leave(cache);
-	if (err)
-		return explain(request, err);
-	*reg = &entry->reg;
-	return 0;
+	err = get_whole(cache, request, reg);
+	return err ? explain(request, err) : 0;
 }
 
 /*
@@ -220,24 +208,25 @@ static bool halve(struct usrcache_request *gap)
 	return true;
 }
 
-/* Holds an entry for the start of @all. Sets *@last if the device ran short. */
+/* Holds an entry for the start of @all. Sets *@last if the adapter ran short. */
 static int get_piece(struct usrcache *cache, struct usrcache_request *all, struct entry **entry,
 		     bool *last)
 {
-	size_t page = usrc_page_size(), most = settings_of(cache)->driver.max_reg_len;
+	size_t page = usrc_page_size(), most = driver_of(cache)->max_reg_len;
 	struct usrcache_request rest = *all;
 	int err;
 
-	*entry = find_piece(&cache->host, &rest);
-	while (!*entry && (*entry = find_piece(&cache->device, &rest)))
-		if (!hold_if_current(cache, *entry))
-			*entry = NULL;
+	do {
+		*entry = find_piece(&cache->ranges.host, &rest) ?: find_piece(&cache->ranges.device, &rest);
+	} while (*entry && !hold_if_current(cache, *entry));
+	if (*entry)
+		return 0;
 	if (most >= page)
 		rest.len = min_size(rest.len, most / page * page - (uintptr_t)rest.addr % page);
-	err = hit_or_miss(cache, &rest, MISS_OF_PIECE, entry);
+	err = miss(cache, &rest, MISS_OF_PIECE, entry);
 	*last = is_shortage(err);
 	while (is_shortage(err) && halve(&rest))
-		err = miss(cache, &rest, MISS_OF_HALF, entry);
+		err = usrc_miss(cache, &rest, MISS_OF_HALF, entry);
 	all->provider = rest.provider;
 	return err;
 }
@@ -281,4 +270,34 @@ int usrcache_get_pieces(struct usrcache *cache, const struct usrcache_request *r
 	*count = n;
 	*covered = done;
 	return 0;
+}
+
+/* Retires or deregisters an entry if need be, after a put. It needs the lock, and releases it. */
+static void after_put(struct usrcache *cache, struct entry *entry, bool evict)
+{
+	usrc_settle(&cache->ranges, entry, evict);
+	if (attr_of(cache)->flags & USRCACHE_DEFER_DEREG)
+		usrc_cache_unlock(cache);
+	else
+		usrc_cache_leave(cache);
+}
+
+void usrc_put_locked(struct usrcache *cache, const struct usrcache_reg *reg, bool evict)
+{
+	struct entry *entry = entry_of(reg);
+
+	usrc_thread_attach();
+	usrc_cache_enter(cache);
+	extend_own_refs(&cache->ranges);
+	if (!is_inherited(&cache->ranges.pool, entry))
+		cold_of(entry)->locked_refs.puts++;
+	after_put(cache, entry, evict);
+}
+
+void usrc_finish_put(struct usrcache *cache, const struct usrcache_reg *reg, struct cache_thread *thread)
+{
+	usrc_cache_enter(cache);
+	if (thread)
+		local_inc(thread->puts_done);
+	after_put(cache, entry_of(reg), false);
 }

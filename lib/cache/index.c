@@ -68,7 +68,7 @@ static void aim(struct index_probe *probe, const struct index *index, const stru
 }
 
 struct entry *usrc_index_find(const struct index *index, struct index_probe *probe,
-			      uint32_t id_limit, uintptr_t addr, size_t len, unsigned int access)
+			      uint32_t id_limit, const struct lookup *lookup)
 {
 	/* Pairs with the release in grow(): the table has been filled. */
 	uintptr_t packed = load_acquire(&index->table);
@@ -82,16 +82,17 @@ struct entry *usrc_index_find(const struct index *index, struct index_probe *pro
 	if (table.mask / 2 >= id_limit)
 		return NULL;
 	for (; levels; levels &= ~(1U << level)) {
-		struct entry *entry;
-		uint32_t key;
+		uint32_t key, slot;
 
 		if (!(levels & 1U << level))
 			level = __builtin_ctz(levels);
-		key = (addr >> granule_shift(level)) * hash_step(granule_shift(level)) >> 32;
+		key = (lookup->addr >> granule_shift(level)) * hash_step(granule_shift(level)) >> 32;
 		/* The acquire is as in index_home_slot(). */
-		for (uint32_t i = key >> table.shift; slot_entry(index, load_acquire(&table.slots[i]), &entry);
+		for (uint32_t i = key >> table.shift; (slot = load_acquire(&table.slots[i]));
 		     i = (i + 1) & table.mask) {
-			if (entry_covers(entry, addr, len) && entry_allows(entry, access)) {
+			struct entry *entry = slot_entry(index, slot);
+
+			if (entry_serves(entry, lookup) && !entry_is_hidden(entry)) {
 				aim(probe, index, &table, level);
 				return entry;
 			}

@@ -9,8 +9,7 @@
  * thread that remembers its last level usually needs just one.
  *
  * A slot holds an entry's id plus ENTRY_FIRST_CHUNK, or 0. That is half the size of a pointer,
- * so more of a large table stays in the processor's caches. It also lets a hit fetch the entry
- * and the thread's count of it at the same time.
+ * so more of a large table stays in the processor's caches.
  *
  * Every entry in a table has an id below half of the table's size. So a thread whose array
  * of counts is that long can count a reference to whatever it finds there.
@@ -58,35 +57,15 @@ static inline uint32_t slot_of(const struct entry *entry)
 }
 
 /*
- * Finds the entry that a slot names, or returns false for an empty one. Chunks of entries
- * double in size, so the slot's highest bit tells the chunk. A chunk's origin is where the
- * registration of slot 0 would lie, if the chunk reached back that far.
+ * Gives the entry that a slot names. The slot must not be empty. Chunks of entries double in size,
+ * so the slot's highest bit tells the chunk. A chunk's origin is where the registration of slot 0
+ * would lie, if the chunk reached back that far.
  */
-static inline bool slot_entry(const struct index *index, size_t slot, struct entry **entry)
+static inline struct entry *slot_entry(const struct index *index, size_t slot)
 {
-	size_t offset, bit;
-	bool empty;
+	uintptr_t reg = index->origins[highest_bit(slot)] + slot * sizeof(struct entry);
 
-#if defined(__x86_64__) && defined(__GCC_ASM_FLAG_OUTPUTS__)
-	/*
-	 * GCC makes six instructions of the C below. BSR waits for the old value of its result's
-	 * register, so it gets the one that hash_scale() has just written. Any other might make this
-	 * hit wait for the cache misses of the last.
-	 */
-	__asm__("imulq %4, %3, %0; bsrq %3, %1"
-		: "=&r"(offset), "=d"(bit), "=@ccz"(empty) : "r"(slot), "i"(sizeof(**entry)));
-#else
-	offset = slot * sizeof(**entry);
-	bit = highest_bit(slot | 1);
-	empty = !slot;
-#endif
-	if (unlikely(empty))
-		return false;
-	offset += index->origins[bit];
-	/* Or GCC puts the addition off, and runs out of registers. */
-	hide_value(offset);
-	*entry = entry_of((const struct usrcache_reg *)offset);
-	return true;
+	return entry_of((const struct usrcache_reg *)reg);
 }
 
 /* What the home slot of @addr holds, which may be any entry of the index at all, or 0. */
@@ -94,19 +73,10 @@ static inline uint32_t index_home_slot(const struct index *index, const struct i
 				       uintptr_t addr)
 {
 	uint64_t hash = (addr & probe->granule_mask) * probe->multiplier;
-	uintptr_t i = probe->first + hash_scale(hash, &probe->size);
+	uintptr_t i = probe->first + ((hash >> 32) * probe->size >> 32);
 
 	/* Pairs with the release in set_slot(), so that we see the origin and the entry's id. */
 	return load_acquire((const uint32_t *)((uintptr_t)&index->no_slot + i * sizeof(uint32_t)));
-}
-
-/* The same as an entry, or NULL. */
-static inline struct entry *index_guess(const struct index *index, const struct index_probe *probe,
-					uintptr_t addr)
-{
-	struct entry *entry;
-
-	return slot_entry(index, index_home_slot(index, probe, addr), &entry) ? entry : NULL;
 }
 
 /* How many entries a thread must be able to count, to use the table as it is now. */
@@ -122,7 +92,7 @@ static inline uint32_t index_id_limit(const struct index *index)
  * finds nothing in a table that may hold an id of @id_limit or more.
  */
 struct entry *usrc_index_find(const struct index *index, struct index_probe *probe,
-			      uint32_t id_limit, uintptr_t addr, size_t len, unsigned int access);
+			      uint32_t id_limit, const struct lookup *lookup);
 
 bool usrc_index_insert(struct index *index, struct entry *entry);
 void usrc_index_remove(struct index *index, struct entry *entry);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Handles: opening and closing them, and what their inlined get and put leave to the library. */
+#include "cache/get.h"
 #include "cache/hit.h"
 #include "core/pages.h"
 #include "watch/fork.h"
@@ -29,9 +30,7 @@ static __noinline void link_front(struct usrcache *cache, struct front *front)
 	usrc_front_init(front);
 	usrc_cache_lock(cache);
 	front->table.limit = cache->changes_handled + 1;
-	front->next = cache->fronts;
-	store_release(&cache->fronts, front);
-	front->linked = true;
+	usrc_holders_add_front(&cache->ranges.holders, front);
 	usrc_cache_unlock(cache);
 }
 
@@ -51,17 +50,6 @@ int usrcache_local_open(struct usrcache *cache, struct usrcache_local **local)
 	return 0;
 }
 
-static void unlink_front(struct usrcache *cache, struct front *front)
-{
-	struct front **link = &cache->fronts;
-
-	while (*link != front)
-		link = &(*link)->next;
-	__atomic_store_n(link, front->next, __ATOMIC_SEQ_CST);
-	front->linked = false;
-	usrc_refs_adopt_front(cache, front);
-}
-
 void usrcache_local_close(struct usrcache_local *local)
 {
 	struct front *front;
@@ -74,18 +62,11 @@ void usrcache_local_close(struct usrcache_local *local)
 		struct usrcache *cache = settings_behind(front)->cache;
 
 		usrc_cache_lock(cache);
-		unlink_front(cache, front);
+		usrc_holders_remove_front(&cache->ranges.holders, front);
 		usrc_cache_unlock(cache);
 	}
 	usrc_clients_wait_for_walkers();
 	usrc_fork_free(front, sizeof(struct local_settings), sizeof(*front));
-}
-
-/* Cuts the open handles off from a cache that is being destroyed. It has no live entry left. */
-void usrc_locals_abandon(struct usrcache *cache)
-{
-	while (cache->fronts)
-		unlink_front(cache, cache->fronts);
 }
 
 /*
@@ -105,8 +86,8 @@ static bool open_record(struct usrcache *cache, struct front *front, const struc
 	uint32_t generation = load_acquire(&entry->generation);
 	unsigned int access = entry->reg.access;
 
-	/* The inlined get compares addresses as signed numbers. */
-	if (generation & GENERATION_HIDDEN || READ_ONCE(entry->slow_put) ||
+	/* The inlined get checks no identity, and compares addresses as signed numbers. */
+	if (generation & (GENERATION_HIDDEN | GENERATION_DEVICE) || READ_ONCE(entry->slow_put) ||
 	    (int64_t)(uint64_t)entry_end(entry) < 0)
 		return false;
 	record->start = entry_start(entry);
@@ -131,7 +112,7 @@ static void remember(struct usrcache *cache, struct front *front, const struct e
 
 	if (!entry->record)
 		return;
-	/* An open record is of this use of the entry: the last use's retirement closed it. */
+	/* Retiring an entry closes its records, so an open record is current. */
 	closed = !load_acquire(&front_record(front, entry->record)->counter);
 	if (!closed || open_record(cache, front, entry))
 		usrc_front_point(front, addr, entry->id, closed);
@@ -141,10 +122,11 @@ static void remember(struct usrcache *cache, struct front *front, const struct e
  * Takes back a get that was counted in a record, and then could not use it. It takes the lock,
  * since the entry may be in a later use by now, which may end with no barrier.
  */
-static __noinline void undo_get(struct usrcache *cache, struct front *front, struct entry *entry)
+static __noinline void undo_get(struct usrcache *cache, struct front *front,
+				const struct usrcache_reg *reg)
 {
-	local_inc(front_record(front, entry->record)->nr_puts);
-	usrc_finish_put(cache, entry);
+	local_inc(front_record(front, entry_of(reg)->record)->nr_puts);
+	usrc_finish_put(cache, reg, NULL);
 }
 
 int usrcache_local_get_slow(struct usrcache_local *local, const void *addr, size_t len,
@@ -162,7 +144,7 @@ int usrcache_local_get_slow(struct usrcache_local *local, const void *addr, size
 	if (unlikely(!front->linked))
 		link_front(cache, front);
 	if (unlikely(counted))
-		undo_get(cache, front, entry_of(counted));
+		undo_get(cache, front, counted);
 
 	err = usrc_get_through(cache, front, addr, len, access, reg);
 	if (likely(!err))
@@ -185,5 +167,5 @@ void usrcache_local_put_slow(struct usrcache_local *local, const struct usrcache
 		link_front(cache, front);
 	/* The record may merely never have been opened. This pairs as in usrcache_put(). */
 	if (READ_ONCE(entry->slow_put) || !is_quiet(cache))
-		usrc_finish_put(cache, entry);
+		usrc_finish_put(cache, reg, NULL);
 }

@@ -1,19 +1,49 @@
 // SPDX-License-Identifier: MIT
-/* What a cache gives up for the rest of the process. These calls come from lib/watch. */
-#include "cache/cache.h"
+#include "cache/dereg.h"
+#include "cache/identity.h"
+#include "cache/others.h"
+#include "cache/stats.h"
+#include "core/loaded.h"
+
+static void watch_died(struct usrc_client *client, uint64_t cookie, enum usrcache_cause cause)
+{
+	struct ranges *ranges = &cache_of(client)->ranges;
+	uint32_t id = usrc_cookie_index(cookie);
+	struct entry *entry;
+
+	(void)cause;
+	if (id < ranges->pool.first_id || id >= pool_end(&ranges->pool))
+		return;
+	entry = pool_entry(&ranges->pool, id);
+	if (cold_of(entry)->cookie != cookie || !entry->tracked || entry->provider)
+		return;
+	entry->watch.id = 0;
+	usrc_invalidate_entry(ranges, entry);
+}
+
+static void all_died(struct usrc_client *client, bool for_good)
+{
+	struct usrcache *cache = cache_of(client);
+
+	if (for_good)
+		cache->mode = USRCACHE_MONITOR_NONE;
+	usrc_invalidate(&cache->ranges, &cache->ranges.host, 0, UINTPTR_MAX);
+}
 
 /*
- * A plugin may have been unloaded without destroying its cache. The cache then forgets its
- * registrations as they end, since its callbacks have gone.
+ * Takes the lock for somebody else's call. A plugin may have been unloaded without destroying its
+ * cache. The cache then forgets its registrations as they end, since its callbacks have gone.
  */
-static void lock_as_visitor(struct usrcache *cache)
+static struct usrcache *enter_as_visitor(struct usrc_client *client)
 {
-	uint64_t home = settings_of(cache)->callbacks_home;
+	struct usrcache *cache = cache_of(client);
+	uint64_t home = config_of(cache)->callbacks_home;
 	bool unloaded = home && usrc_loaded_at((void *)attr_of(cache)->dereg) != home;
 
-	usrc_cache_lock(cache);
+	usrc_cache_enter(cache);
 	if (unloaded)
 		cache->forgetting = true;
+	return cache;
 }
 
 static bool wants_registrations(const struct usrc_demand *demand)
@@ -21,81 +51,86 @@ static bool wants_registrations(const struct usrc_demand *demand)
 	return demand->resource == USRC_REGISTRATIONS || demand->resource == USRC_DEVICE_MEMORY;
 }
 
+/* Evicts what can help. A device entry has no watch, and seldom counts as locked memory. */
+static size_t evict_for(struct ranges *ranges, const struct usrc_demand *demand)
+{
+	size_t evicted = 0;
+
+	if (demand->resource != USRC_DEVICE_MEMORY)
+		evicted = usrc_evict(ranges, &ranges->host, demand->entries, demand->bytes);
+	if (evicted || !wants_registrations(demand))
+		return evicted;
+	return usrc_evict(ranges, &ranges->device, demand->entries, demand->bytes);
+}
+
+/* Gives up watches alone, which runs no callback. The cache's next call deregisters their entries. */
 static size_t give_watches(struct usrcache *cache, const struct usrc_demand *demand)
 {
 	size_t freed = usrc_unwatch_idle(cache);
 
 	if (freed || cache->mode != USRCACHE_MONITOR_KERNEL)
 		return freed;
-	usrc_evict(cache, &cache->host, demand->entries, demand->bytes);
+	evict_for(&cache->ranges, demand);
 	return usrc_unwatch_idle(cache);
 }
 
-/* Evicts what can help. A device entry has no watch, and seldom counts as locked memory. */
-static size_t evict_for(struct usrcache *cache, const struct usrc_demand *demand)
-{
-	size_t evicted = 0;
-
-	if (demand->resource != USRC_DEVICE_MEMORY)
-		evicted = usrc_evict(cache, &cache->host, demand->entries, demand->bytes);
-	if (evicted || !wants_registrations(demand))
-		return evicted;
-	return usrc_evict(cache, &cache->device, demand->entries, demand->bytes);
-}
-
-static size_t give_registrations(struct usrcache *cache, const struct usrc_demand *demand)
+static size_t give_entries(struct usrcache *cache, const struct usrc_demand *demand)
 {
 	size_t freed = usrc_deregister(cache, SIZE_MAX) ?: usrc_retry_refused(cache, SIZE_MAX);
 
 	/* What we evict may turn out to be held after all, or be refused. */
-	while (!freed && list_empty(&cache->retiring) && evict_for(cache, demand))
+	while (!freed && list_empty(&cache->ranges.retiring) && evict_for(&cache->ranges, demand))
 		freed = usrc_deregister(cache, SIZE_MAX);
 	return freed;
 }
 
-size_t usrc_cache_give_way(struct usrc_client *client, const struct usrc_demand *demand)
+static size_t give_way(struct usrc_client *client, const struct usrc_demand *demand)
 {
-	struct usrcache *cache = cache_of(client);
+	struct usrcache *cache = enter_as_visitor(client);
 	size_t freed = 0;
 
-	lock_as_visitor(cache);
 	/* Entries whose memory has been freed go before any that could still be hit. */
 	if (wants_registrations(demand) && !cache->forgetting)
 		usrc_identity_sweep_for_room(cache, SWEEP_BATCH);
-	usrc_watch_collect(client);
 	if (!demand->own && demand->resource == USRC_WATCHES)
 		freed = give_watches(cache, demand);
-	else if (demand->own || !confines_callbacks(cache))
-		freed = give_registrations(cache, demand);
-	else if (list_empty(&cache->idle) && list_empty(&cache->retiring))
+	else if (demand->own || !confines_callbacks(config_of(cache)))
+		freed = give_entries(cache, demand);
+	else if (!has_backlog(&cache->ranges))
 		/* This frees nothing yet, but its owner is woken, and a later get will fit. */
-		evict_for(cache, demand);
+		evict_for(&cache->ranges, demand);
 	usrc_cache_unlock(cache);
 	return freed;
 }
 
-static void evict_for_quota(struct usrcache *cache, enum usrc_quota_kind kind, size_t amount)
+/* Pins take nothing of an adapter, and ending one runs no code of the program's. */
+static size_t give_pins(struct usrc_client *client, const struct usrc_demand *demand)
 {
-	size_t counted = cache->client.quotas[kind].used, use = quota_use(cache, kind);
+	struct usrcache *cache = cache_of(client);
+	size_t freed;
+
+	if (wants_registrations(demand))
+		return 0;
+	usrc_cache_enter(cache);
+	freed = give_entries(cache, demand);
+	usrc_cache_unlock(cache);
+	return freed;
+}
+
+static void shrink(struct usrc_client *client, enum usrc_quota_kind kind, size_t amount,
+		   bool no_callbacks)
+{
+	struct usrcache *cache = enter_as_visitor(client);
+	size_t counted = client->quotas[kind].used, use = quota_use(&cache->ranges, kind);
 
 	/* Dead entries go first, and may be enough. */
 	amount -= counted > use ? min_size(counted - use, amount) : 0;
 	if (kind == USRC_QUOTA_BYTES)
-		usrc_evict(cache, &cache->host, SIZE_MAX, amount);
+		usrc_evict(&cache->ranges, &cache->ranges.host, SIZE_MAX, amount);
 	else
-		usrc_evict(cache, NULL, amount, SIZE_MAX);
-}
-
-void usrc_cache_shrink(struct usrc_client *client, enum usrc_quota_kind kind, size_t amount,
-		       bool no_callbacks)
-{
-	struct usrcache *cache = cache_of(client);
-
-	lock_as_visitor(cache);
-	usrc_watch_collect(client);
-	evict_for_quota(cache, kind, amount);
+		usrc_evict(&cache->ranges, NULL, amount, SIZE_MAX);
 	/* Otherwise its owner is woken, and the room comes free at its next call. */
-	if (!no_callbacks && !confines_callbacks(cache))
+	if (config_of(cache)->pins_only || (!no_callbacks && !confines_callbacks(config_of(cache))))
 		usrc_deregister(cache, SIZE_MAX);
 	usrc_cache_unlock(cache);
 }
@@ -104,91 +139,109 @@ void usrc_cache_shrink(struct usrc_client *client, enum usrc_quota_kind kind, si
  * A cache that has a descriptor is left to whoever polls that. Without the cache's lock the answer
  * may be out of date, but only if another thread is in a call on that cache at this moment.
  */
-__racy bool usrc_cache_has_dead(const struct usrc_client *client)
+static __racy bool has_dead(const struct usrc_client *client)
 {
 	const struct usrcache *cache = cache_of(client);
 
 	return (cache->backlog || load_acquire(client->changes) != client->changes_collected) &&
-	       !cache->wakeup.open && !confines_callbacks(cache);
+	       !cache->wakeup.open && !confines_callbacks(config_of(cache));
 }
 
-void usrc_cache_release_dead(struct usrc_client *client)
+static void release_dead(struct usrc_client *client)
 {
-	struct usrcache *cache = cache_of(client);
+	struct usrcache *cache = enter_as_visitor(client);
 
-	lock_as_visitor(cache);
-	usrc_watch_collect(client);
 	usrc_deregister(cache, SIZE_MAX);
 	usrc_cache_unlock(cache);
 }
 
 static void evict_idle_private(struct usrcache *cache)
 {
+	struct ranges *ranges = &cache->ranges;
+
 	/*
 	 * From here on every put takes the lock. After the barrier, a put that has not seen this
 	 * shows in the counts. So either we evict an entry, or its last put does.
 	 */
 	usrc_cache_set_handled(cache, cache->client.changes_collected - 1);
-	usrc_refs_adopt_orphans(cache);
-	usrc_refs_fence(cache);
-	for (struct list *link = cache->host.lru.next, *next; link != &cache->host.lru; link = next) {
+	usrc_holders_drop_ended(&ranges->holders);
+	usrc_holders_fence(&ranges->holders);
+	for (struct list *link = ranges->host.lru.next, *next; link != &ranges->host.lru; link = next) {
 		struct entry *entry = entry_of_link(link);
 
 		next = link->next;
-		if (entry_may_be_private(entry) && !usrc_entry_is_held(cache, entry))
-			usrc_evict_entry(cache, entry);
+		if (entry_may_be_private(entry) && !entry_is_held(&ranges->holders, entry))
+			usrc_evict_entry(ranges, entry);
 	}
 }
 
 /* Waits for the deregistrations that other threads are in the middle of. It drops the lock. */
 static void wait_for_deregistrations(struct usrcache *cache, unsigned int *patience)
 {
-	int cancel;
+	const struct entry *entry;
 
-	for (uint32_t id = cache->first_id; cache->callers && id < settings_of(cache)->next_id; id++) {
-		const struct entry *entry = usrc_entry_at(cache, id);
+	pool_for_each(entry, &cache->ranges.pool) {
 		uint64_t cookie = cold_of(entry)->cookie;
 
 		while (entry->state == ENTRY_DEREGISTERING && !entry->provider &&
 		       cold_of(entry)->cookie == cookie && *patience) {
+			struct outing outing = usrc_cache_step_out(cache);
+
 			--*patience;
-			cancel = usrc_cache_step_out(cache);
 			usrc_pause();
-			usrc_cache_step_in(cache, cancel);
+			usrc_cache_step_in(cache, outing);
 		}
 	}
 }
 
-static bool may_pin_private_memory(const struct usrcache *cache)
+static bool may_pin_private_memory(const struct entry_pool *pool)
 {
-	for (uint32_t id = cache->first_id; id < settings_of(cache)->next_id; id++) {
-		const struct entry *entry = usrc_entry_at(cache, id);
+	const struct entry *entry;
 
-		/* Until a miss has finished, its entry has the watch of its last use. */
-		if (entry->state == ENTRY_PENDING ? !entry->provider :
-		    entry->state != ENTRY_FREE && entry_may_be_private(entry))
+	if (!pool->nr_used)
+		return false;
+	pool_for_each(entry, pool)
+		if (entry->state != ENTRY_FREE && entry_may_be_private(entry))
 			return true;
-	}
 	return false;
 }
 
-bool usrc_cache_before_fork(struct usrc_client *client, unsigned int *patience)
+static bool before_fork(struct usrc_client *client, unsigned int *patience)
 {
-	struct usrcache *cache = cache_of(client);
+	struct usrcache *cache = enter_as_visitor(client);
 	bool pinned;
 
-	lock_as_visitor(cache);
-	usrc_watch_collect(client);
-	if (cache->host.entries)
+	if (cache->ranges.host.entries)
 		evict_idle_private(cache);
-	if (confines_callbacks(cache)) {
+	if (confines_callbacks(config_of(cache))) {
 		usrc_unwatch_idle(cache);
 	} else {
 		usrc_deregister(cache, SIZE_MAX);
 		usrc_retry_refused(cache, SIZE_MAX);
 	}
-	wait_for_deregistrations(cache, patience);
-	pinned = cache->host.nr_used && may_pin_private_memory(cache);
+	if (cache->callers)
+		wait_for_deregistrations(cache, patience);
+	pinned = may_pin_private_memory(&cache->ranges.pool);
 	usrc_cache_unlock(cache);
 	return pinned;
 }
+
+const struct usrc_client_ops usrc_cache_client_ops = {
+	.watch_died = watch_died,
+	.all_died = all_died,
+	.give_way = give_way,
+	.peek_stats = usrc_cache_peek_stats,
+	.before_fork = before_fork,
+	.shrink = shrink,
+	.has_dead = has_dead,
+	.release_dead = release_dead,
+};
+
+const struct usrc_client_ops usrc_pins_client_ops = {
+	.watch_died = watch_died,
+	.all_died = all_died,
+	.give_way = give_pins,
+	.peek_stats = usrc_cache_peek_stats,
+	.before_fork = before_fork,
+	.shrink = shrink,
+};

@@ -1,18 +1,12 @@
 // SPDX-License-Identifier: MIT
-/*
- * The entries that a new one displaces: those that it makes useless, and those that would pile up
- * over the same pages. Entries pile up where they cannot be merged, as under a window that slides.
- * Each of them counts against the memlock limit, and slows every miss and unmap there.
- */
-#include "cache/cache.h"
-#include "cache/tree.h"
+#include "cache/overlap.h"
 #include "core/pages.h"
 
 /*
  * A pile is a new entry, and those with the same rights that overlap it. At most MAX_DEPTH of them
  * may cover its first byte, or its last.
  *
- * Where requests differ in the device's own access bits, as the launcher's exact ranges do, no entry
+ * Where requests differ in the adapter's own access bits, as the launcher's exact ranges do, no entry
  * serves another's request. So a pile with three or more sets of those bits must also stay within
  * PILE_FACTOR times its longest entry, or MAX_DEPTH pages if that is more.
  */
@@ -28,9 +22,9 @@ struct pile {
 };
 
 /* A span competes only with other spans. */
-static bool competes(struct usrcache *cache, const struct entry *entry, const struct entry *with)
+static bool competes(const struct entry *entry, const struct entry *with)
 {
-	return entry->state == ENTRY_LIVE && index_for(cache, entry) == index_for(cache, with);
+	return entry->state == ENTRY_LIVE && entry_is_span(entry) == entry_is_span(with);
 }
 
 static bool has_same_rights(const struct entry *entry, const struct entry *as)
@@ -52,7 +46,7 @@ static void add_to_pile(struct pile *pile, const struct entry *entry, const stru
 }
 
 /* Retires the entries that @by makes useless, and measures those that remain. */
-static struct pile retire_covered(struct usrcache *cache, const struct entry *by)
+static struct pile retire_covered(struct ranges *ranges, const struct entry *by, bool exact)
 {
 	struct pile pile = {
 		.bytes = by->reg.len,
@@ -63,13 +57,13 @@ static struct pile retire_covered(struct usrcache *cache, const struct entry *by
 	};
 	struct entry *entry;
 
-	tree_for_each(entry, kind_of(cache, by)->tree, entry_start(by), entry_end(by)) {
-		if (!competes(cache, entry, by))
+	tree_for_each(entry, kind_of(ranges, by)->tree, entry_start(by), entry_end(by)) {
+		if (!competes(entry, by) || (exact && entry->reg.len != by->reg.len))
 			continue;
 		if (access_allows(by->reg.access, entry->reg.access) &&
 		    entry_covers(by, entry_start(entry), entry->reg.len)) {
-			usrc_retire(cache, entry);
-			cache->stats.merges++;
+			usrc_retire(ranges, entry);
+			ranges->merges++;
 		} else if (has_same_rights(entry, by)) {
 			add_to_pile(&pile, entry, by);
 		}
@@ -85,18 +79,18 @@ static bool is_too_high(const struct pile *pile)
 }
 
 /* It evicts in address order, which for a window that slides forward is the order of age. */
-void usrc_displace(struct usrcache *cache, const struct entry *by)
+void usrc_displace(struct ranges *ranges, const struct entry *by, bool exact)
 {
-	struct pile pile = retire_covered(cache, by);
+	struct pile pile = retire_covered(ranges, by, exact);
 	struct entry *entry;
 
-	if (likely(!is_too_high(&pile)))
+	if (likely(!is_too_high(&pile)) || exact)
 		return;
-	tree_for_each(entry, kind_of(cache, by)->tree, entry_start(by), entry_end(by)) {
-		if (!competes(cache, entry, by) || !has_same_rights(entry, by) ||
-		    entry == pile.longest || usrc_entry_is_held(cache, entry))
+	tree_for_each(entry, kind_of(ranges, by)->tree, entry_start(by), entry_end(by)) {
+		if (!competes(entry, by) || !has_same_rights(entry, by) ||
+		    entry == pile.longest || entry_is_held(&ranges->holders, entry))
 			continue;
-		usrc_evict_entry(cache, entry);
+		usrc_evict_entry(ranges, entry);
 		pile.bytes -= entry->reg.len;
 		pile.first_depth -= entry_start(entry) <= entry_start(by);
 		pile.last_depth -= entry_end(entry) >= entry_end(by);

@@ -3,24 +3,26 @@
 #ifndef USRC_PROVIDER_H
 #define USRC_PROVIDER_H
 
-#include "cache/cache.h"
+#include "cache/config.h"
+
+struct providers {
+	const struct cache_config *config;	/* it has the callbacks */
+	uint64_t failures;			/* atomic */
+};
 
 #pragma GCC visibility push(hidden)
-
-/* Copies the providers that settings->attr names into @settings. Sets the message on failure. */
-int usrc_providers_copy_in(struct cache_settings *settings);
 
 /*
  * Finds the allocation that holds @addr. Returns its provider's number, 0 for host memory, or
  * -EIO if no provider claims it and one of them could not tell.
  */
-int usrc_providers_query(struct usrcache *cache, uintptr_t addr,
+int usrc_providers_query(struct providers *providers, uintptr_t addr,
 			 struct usrcache_allocation *allocation);
 
 /* Tells whether a range that was found to start in host memory may have device memory in it. */
-bool usrc_providers_claim_part(struct usrcache *cache, uintptr_t start, uintptr_t end);
+bool usrc_providers_claim_part(struct providers *providers, uintptr_t start, uintptr_t end);
 
-int usrc_provider_prepare(struct usrcache *cache, unsigned int number,
+int usrc_provider_prepare(struct providers *providers, unsigned int number,
 			  const struct usrcache_allocation *allocation);
 
 /* Stands in for a provider's identify. */
@@ -29,12 +31,13 @@ int usrc_provider_query_id(const struct usrcache_provider *provider, uintptr_t a
 #pragma GCC visibility pop
 
 /* Providers are numbered from 1. */
-static inline const struct usrcache_provider *provider_at(const struct usrcache *cache,
+static inline const struct usrcache_provider *provider_at(const struct cache_config *config,
 							  unsigned int number)
 {
-	return &settings_of(cache)->providers[number - 1];
+	return &config->providers[number - 1];
 }
 
+/* Tells whether the allocation at @addr still has the identity @id. */
 static inline bool provider_confirms(const struct usrcache_provider *provider, uintptr_t addr,
 				     uint64_t id)
 {

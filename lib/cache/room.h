@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Keeping within the cache's own limits, and the process's quotas. It all needs the lock.
+ * Keeping within the cache's own limits, and the process's quotas. It all needs the cache's lock.
  *
  * An entry can be larger than what its holders asked for, and cannot be evicted while they hold
  * it. Under a memlock limit those extra pages could make another registration fail. So there an
@@ -15,7 +15,7 @@
 #pragma GCC visibility push(hidden)
 
 /* Evicts until @len more bytes of this kind fit the cache's own limit. Returns whether they do. */
-bool usrc_make_room(struct usrcache *cache, struct kind *kind, size_t len);
+bool usrc_make_room(struct ranges *ranges, struct kind *kind, size_t len);
 
 /*
  * Evicts until a pending entry fits every limit, and counts it against the quotas. It may drop
@@ -25,15 +25,15 @@ bool usrc_make_room_for_entry(struct usrcache *cache, const struct entry *entry)
 
 #pragma GCC visibility pop
 
-/* What the device has refused to deregister takes room too. */
+/* @len must not exceed the kind's limit. */
 static inline bool has_room(const struct kind *kind, size_t len)
 {
-	return kind->bytes + kind->refused_bytes + kind->lingering_bytes <= kind->max_bytes - len;
+	return bytes_in_use(kind) <= kind->max_bytes - len;
 }
 
 static inline bool is_at_max_entries(const struct usrcache *cache)
 {
-	return quota_use(cache, USRC_QUOTA_ENTRIES) >= limits_of(cache)->max_entries;
+	return quota_use(&cache->ranges, USRC_QUOTA_ENTRIES) >= limits_of(cache)->max_entries;
 }
 
 #endif

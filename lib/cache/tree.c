@@ -4,9 +4,9 @@
 /* An AVL tree of 2^32 nodes is less tall than this. */
 #define MAX_HEIGHT 48
 
-static bool precedes(const struct entry *a, const struct entry *b)
+static bool precedes(struct tree_place place, const struct entry *entry)
 {
-	return entry_start(a) != entry_start(b) ? entry_start(a) < entry_start(b) : a->id < b->id;
+	return place.start != entry_start(entry) ? place.start < entry_start(entry) : place.id < entry->id;
 }
 
 static int height(const struct entry_cold *node)
@@ -88,7 +88,7 @@ static struct entry_cold **descend(struct entry_cold **link, const struct entry 
 
 	for (*depth = 0; *link && *link != node; ++*depth) {
 		path[*depth] = link;
-		link = precedes(entry, entry_of_cold(*link)) ? &(*link)->left : &(*link)->right;
+		link = precedes(place_of(entry), entry_of_cold(*link)) ? &(*link)->left : &(*link)->right;
 	}
 	return link;
 }
@@ -135,12 +135,12 @@ void usrc_tree_remove(struct entry_cold **root, struct entry *entry)
 }
 
 struct entry *usrc_tree_next(struct entry_cold *root, uintptr_t start, uintptr_t end,
-			     const struct entry *after)
+			     struct tree_place after)
 {
 	for (struct entry_cold *node = root; node && node->max_end > start; node = node->right) {
 		struct entry *entry = entry_of_cold(node), *found;
 
-		if (after && !precedes(after, entry))
+		if (!precedes(after, entry))
 			continue;
 		found = usrc_tree_next(node->left, start, end, after);
 		if (found || entry_start(entry) >= end)

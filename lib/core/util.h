@@ -48,34 +48,8 @@
 #define load_fenced(p) load_acquire(p)
 #endif
 
-/* Makes the compiler work a variable out here, and forget how. It emits no instruction. */
-#define hide_value(x) ({ __asm__ volatile("" : "+r"(x)); })
-
-/* Tells whether either pointer is NULL. Most pairs have a bit in common, and need one test. */
-static inline bool either_is_null(const void *a, const void *b)
-{
-	if (likely((uintptr_t)a & (uintptr_t)b))
-		return false;
-	/* Or GCC sees that the first test is redundant. */
-	hide_value(a);
-	return !a || !b;
-}
-
-/* Scales a hash down to a number below @range, which is 0 or a power of two up to 2^32. */
-static inline uint64_t hash_scale(uint64_t hash, const uint64_t *range)
-{
-#ifdef __x86_64__
-	uint64_t high;
-
-	__asm__("mulq %2" : "=d"(high), "+a"(hash) : "m"(*range) : "cc");
-	return high;
-#else
-	return (hash >> 32) * *range >> 32;
-#endif
-}
-
 /* The number of the highest bit that is set. @value must not be 0. */
-static inline size_t highest_bit(uint64_t value)
+static inline unsigned int highest_bit(uint64_t value)
 {
 	return 63 - __builtin_clzll(value);
 }

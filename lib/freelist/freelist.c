@@ -15,13 +15,14 @@ static void init_state(struct usrcache_freelist *list)
 	pthread_cond_init(&list->changed, &monotonic);
 	pthread_condattr_destroy(&monotonic);
 	list_init(&list->slabs);
-	list_init(&list->open_handles);
+	list_init(&list->open);
+	list_init(&list->closed_in_put);
 	list->initialized = true;
 }
 
 /*
  * Locks the list. The first call in a forked child finds the state zero, and so the mutex
- * unlocked, and starts an empty list. A child leaves use_tcaches false, because the fast
+ * unlocked, and starts an empty list. A child leaves use_stacks false, because the fast
  * put cannot tell the child's items from the parent's.
  */
 void usrc_freelist_lock(struct usrcache_freelist *list)
@@ -36,7 +37,7 @@ void usrc_freelist_lock(struct usrcache_freelist *list)
 
 /*
  * Waits for list->changed, or until @until on CLOCK_MONOTONIC unless that is NULL. It may
- * return early. Every tcache and stack must be closed, or a put might not wake us.
+ * return early. Every stack must be closed, or a put might not wake us.
  */
 void usrc_freelist_sleep(struct usrcache_freelist *list, const struct timespec *until)
 {
@@ -51,17 +52,6 @@ void usrc_freelist_sleep(struct usrcache_freelist *list, const struct timespec *
 		pthread_cond_wait(&list->changed, &list->lock);
 	list->waiters--;
 	pthread_setcancelstate(cancel, NULL);
-}
-
-/* May a closed tcache or stack be opened? Asking counts towards the end of a cooldown. */
-bool usrc_freelist_may_cache(struct usrcache_freelist *list)
-{
-	if (!list->use_tcaches || list->waiters)
-		return false;
-	if (!list->cooldown)
-		return true;
-	list->cooldown--;
-	return false;
 }
 
 int usrc_freelist_fail_in_child(void)
@@ -131,7 +121,7 @@ int usrcache_freelist_create(const struct usrcache_freelist_attr *attr,
 		return usrc_fail(-ENOMEM,
 				 "Cannot map a free list with MADV_WIPEONFORK: free some memory, and use Linux 4.14 or later.");
 	init_state(made);
-	made->use_tcaches = !is_checking(made) && usrc_fence_threads_init();
+	made->use_stacks = !is_checking(made) && usrc_fence_threads_init();
 
 	err = usrcache_freelist_reserve(made, settings.attr.initial);
 	if (err) {
@@ -147,7 +137,7 @@ int usrcache_freelist_create(const struct usrcache_freelist_attr *attr,
 static size_t count_in_use(struct usrcache_freelist *list)
 {
 	/* This comes first, because it may move items to the pool. */
-	size_t cached = usrc_tcaches_count(list) + usrc_handles_count(list);
+	size_t cached = usrc_stacks_count(list);
 
 	return list->stats.items - min_size(list->nr_free + cached, list->stats.items);
 }
@@ -168,6 +158,23 @@ int usrcache_freelist_get_stats(struct usrcache_freelist *list,
 			     "usrcache_freelist_stats");
 }
 
+/* Reclaims every free item, and returns how many are in use. If none is, no put is running either. */
+static size_t settle(struct usrcache_freelist *list)
+{
+	for (;;) {
+		size_t in_use;
+
+		usrc_stacks_reclaim(list);
+		in_use = count_in_use(list);
+		if (in_use || !usrc_stacks_in_put(list))
+			return in_use;
+		/* That put may need the lock. */
+		usrc_freelist_unlock(list);
+		usrc_pause();
+		usrc_freelist_lock(list);
+	}
+}
+
 int usrcache_freelist_destroy(struct usrcache_freelist *list)
 {
 	size_t in_use;
@@ -181,8 +188,7 @@ int usrcache_freelist_destroy(struct usrcache_freelist *list)
 		return usrc_fail(-EBUSY,
 				 "The free list has a handle open: call usrcache_freelist_local_close() on each first.");
 	}
-	usrc_tcaches_reclaim(list);
-	in_use = count_in_use(list);
+	in_use = settle(list);
 	if (in_use || list->waiters || list->resizing) {
 		usrc_freelist_unlock(list);
 		return usrc_fail(-EBUSY,

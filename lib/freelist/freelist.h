@@ -2,19 +2,18 @@
 /*
  * The free list's internal types and functions.
  *
- * An item is in exactly one place: in use by the program, in the pool (a stack that all
- * threads share), in one thread's tcache (thread cache), or in one handle's stack. The pool
- * has room for every item, so a put never allocates. A tcache or a handle's stack is open
- * while it may be used without the lock. Otherwise it is closed and holds no free item, though
- * a stack's count is out of date until its user's next call. tcache.c and handle.c have the
- * protocols.
+ * An item is in exactly one place: in use by the program, in the pool (which all threads share),
+ * or in a stack. Each thread has a stack, and so does each handle. The pool has room for every
+ * item, so a put never allocates. A stack is open while it may be used without the lock.
+ * Otherwise it is closed and holds no free item, though its count is out of date until its
+ * user's next call. stack.c has the protocol.
  *
- * One mutex, list->lock, protects everything except those that are open. None of the program's
+ * One mutex, list->lock, protects everything except the open stacks. None of the program's
  * code runs under it. Slabs are created and destroyed with the mutex dropped, by one
  * thread at a time, the resizer. Only the resizer changes the slabs and the item count.
  *
- * No tcache or stack is open while a thread waits for an item, so every put then takes the
- * lock and wakes the waiter.
+ * No stack is open while a thread waits for an item, so every put then takes the lock and wakes
+ * the waiter.
  */
 #ifndef USRC_FREELIST_H
 #define USRC_FREELIST_H
@@ -26,8 +25,8 @@
 #include "core/list.h"
 #include "core/thread.h"
 
-/* With this many, struct tcache is 1 KiB. */
-#define TCACHE_ITEMS 126
+/* The most that a stack holds. */
+#define STACK_ITEMS 126
 
 /* The largest slab. It is low enough that adding alignment and a header cannot overflow. */
 #define MAX_SLAB_BYTES (SIZE_MAX / 4)
@@ -51,27 +50,24 @@ struct slab {
 	const struct usrcache_reg *regs[];
 };
 
-/* A stack of free items that one thread uses without the lock. */
-struct tcache {
-	unsigned int count;
-	unsigned int limit;		/* 0: closed */
-	bool busy;			/* its owner is in a fast path */
-	struct usrcache_item *items[TCACHE_ITEMS];
+/*
+ * Free items that one thread at a time uses without the lock. A forked child finds all of this
+ * zero. Just before a handle's stack lies the address of its list, which a child inherits.
+ */
+struct stack {
+	/* Under list->lock. */
+	struct list link;		/* in list->open or list->closed_in_put; else its next is NULL */
+	size_t taken;			/* slots below this are stale: a closer took their items */
+	unsigned int thread;		/* the number of the thread whose it is, or 0 in a handle */
+	bool counted;			/* it is a handle in list->nr_handles; only a fork changes that */
+
+	bool putting;			/* its thread is in a put, and will look at the list again */
+	struct usrcache_freelist_stack top __aligned(CACHE_LINE);
+	/* A put fills a slot before it learns that the stack was full. */
+	struct usrcache_item *slots[STACK_ITEMS + 1];
 } __aligned(2 * CACHE_LINE);
 
-/* A forked child finds all of this zero. The list's address lies just before it, and is inherited. */
-struct handle {
-	/* Under list->lock. */
-	struct list link;		/* in list->open_handles, while the stack is open */
-	size_t taken;			/* slots below this are stale: a closer took their items */
-	bool counted;			/* in list->nr_handles; only a fork changes it */
-
-	struct usrcache_freelist_stack stack __aligned(CACHE_LINE);
-	/* A put fills a slot before it learns that the stack was full. */
-	struct usrcache_item *slots[TCACHE_ITEMS + 1];
-};
-
-_Static_assert(offsetof(struct handle, slots) == offsetofend(struct handle, stack),
+_Static_assert(offsetof(struct stack, slots) == offsetofend(struct stack, top),
 	       "programs look for the slots there");
 
 /*
@@ -81,7 +77,7 @@ _Static_assert(offsetof(struct handle, slots) == offsetofend(struct handle, stac
 struct freelist_settings {
 	struct usrcache_freelist_attr attr;	/* with the defaults filled in */
 	size_t item_stride, payload_stride;
-	unsigned int tcache_limit;		/* for handles' stacks too */
+	unsigned int stack_limit;
 	unsigned long generation;		/* under list->lock; a child adds one */
 };
 
@@ -93,10 +89,10 @@ struct usrcache_freelist {
 
 	bool initialized;
 	bool forked;
-	bool use_tcaches;
+	bool use_stacks;
 	bool resizing;
 	unsigned int waiters;
-	unsigned int cooldown;		/* locked calls to go before tcaches and stacks open again */
+	unsigned int cooldown;		/* locked calls to go before stacks open again */
 	pthread_t resizer;
 	int resizer_cancel;		/* its cancellation state, to restore */
 	int grow_error;			/* of the latest failed growth */
@@ -105,11 +101,9 @@ struct usrcache_freelist {
 	struct usrcache_freelist_stats stats;	/* in_use is computed on demand */
 
 	size_t nr_handles;
-	struct list open_handles;	/* those whose stacks are open */
-
-	unsigned int nr_open;
-	uint16_t open[USRC_THREAD_NUMBERS];	/* the open tcaches' numbers, in any order */
-	struct tcache tcaches[USRC_THREAD_NUMBERS];
+	struct list open;		/* the open stacks */
+	struct list closed_in_put;	/* stacks that were closed while their @putting was set */
+	struct stack threads[USRC_THREAD_NUMBERS];	/* by number; that of 0 is never used */
 };
 
 static inline struct freelist_settings *settings_of(const struct usrcache_freelist *list)
@@ -133,14 +127,22 @@ static inline bool belongs_to_parent(const struct usrcache_freelist *list)
 	return list->forked && attr_of(list)->n_caches;
 }
 
-static inline struct handle *handle_of(struct usrcache_freelist_local *local)
+static inline struct stack *handle_of(struct usrcache_freelist_local *local)
 {
-	return container_of(local, struct handle, stack);
+	return container_of(local, struct stack, top);
 }
 
-static inline struct usrcache_freelist **list_behind(struct handle *handle)
+static inline struct usrcache_freelist **list_behind(struct stack *handle)
 {
 	return (struct usrcache_freelist **)handle - 1;
+}
+
+/* The calling thread's stack, or NULL if it has no number. */
+static inline struct stack *own_stack(struct usrcache_freelist *list)
+{
+	unsigned int number = usrc_self->number;
+
+	return likely(number) ? &list->threads[number] : NULL;
 }
 
 static inline struct slab *slab_of(const struct usrcache_item *item)
@@ -181,45 +183,37 @@ void usrc_freelist_lock(struct usrcache_freelist *list);
 int usrc_freelist_fail_in_child(void);
 int usrc_freelist_fail_reentry(void);
 
-/* get.c and put.c: the slow paths, which take the lock. */
-int usrc_freelist_get_slow(struct usrcache_freelist *list, struct usrcache_item **items,
-			   size_t count);
-int usrc_freelist_wait_slow(struct usrcache_freelist *list, int64_t timeout_ns,
+/*
+ * get.c and put.c: the slow paths, which take the lock. @stack is the one that the call has tried
+ * without it, or NULL. A get has then lowered that stack's count by @lowered.
+ */
+int usrc_freelist_get_slow(struct usrcache_freelist *list, struct stack *stack, size_t lowered,
+			   struct usrcache_item **items, size_t count);
+int usrc_freelist_wait_slow(struct usrcache_freelist *list, struct stack *stack, int64_t timeout_ns,
 			    int (*progress)(void *arg), void *arg, struct usrcache_item **item);
 int usrc_freelist_put_slow(struct usrcache_freelist *list, struct usrcache_item *const *items,
 			   size_t count);
+/* This is for a put that has counted its items in @stack, and then found that full or closed. */
+void usrc_freelist_finish_put(struct usrcache_freelist *list, struct stack *stack);
 
 /* Call these with the lock. A sleep and a growth drop it and take it again. */
 
 /* freelist.c */
 void usrc_freelist_sleep(struct usrcache_freelist *list, const struct timespec *until);
-bool usrc_freelist_may_cache(struct usrcache_freelist *list);
 
 /* resize.c */
 int usrc_freelist_grow(struct usrcache_freelist *list, size_t count);
 
-/* get.c */
-size_t usrc_pool_refill(struct usrcache_freelist *list, struct usrcache_item **slots, size_t count,
-			size_t limit);
-
-/* put.c */
+/* stack.c */
 void usrc_pool_add(struct usrcache_freelist *list, struct usrcache_item *const *items,
 		   size_t count);
-
-/* tcache.c. The first three act on the calling thread's tcache. */
-void usrc_tcache_refill(struct usrcache_freelist *list);
-void usrc_tcache_flush_half(struct usrcache_freelist *list);
-bool usrc_tcache_drain(struct usrcache_freelist *list);
-void usrc_tcaches_reclaim(struct usrcache_freelist *list);
-size_t usrc_tcaches_count(struct usrcache_freelist *list);
-
-/* handle.c. The first three are for the handle's user. */
-void usrc_handle_undo_get(struct usrcache_freelist *list, struct handle *handle);
-bool usrc_handle_undo_put(struct usrcache_freelist *list, struct handle *handle);
-void usrc_handle_refill(struct usrcache_freelist *list, struct handle *handle);
-void usrc_handles_close(struct usrcache_freelist *list);
-void usrc_handles_collect(struct usrcache_freelist *list);
-size_t usrc_handles_count(const struct usrcache_freelist *list);
+void usrc_stacks_reclaim(struct usrcache_freelist *list);
+size_t usrc_stacks_count(struct usrcache_freelist *list);
+bool usrc_stacks_in_put(const struct usrcache_freelist *list);
+/* These three are for the stack's user. */
+void usrc_stack_empty(struct usrcache_freelist *list, struct stack *stack, size_t count);
+void usrc_stack_refill(struct usrcache_freelist *list, struct stack *stack);
+void usrc_stack_make_room(struct usrcache_freelist *list, struct stack *stack);
 
 #pragma GCC visibility pop
 

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A get's slow path: take from the pool, grow, reclaim from other threads, or wait. */
 #include <sched.h>
-#include <string.h>
 #include <time.h>
 
 #include "freelist/freelist.h"
@@ -51,14 +50,12 @@ static struct outcome fill_pool(struct usrcache_freelist *list, size_t count, in
 	if (belongs_to_parent(list))
 		return (struct outcome) { -EPERM, false };
 	while (list->nr_free < count) {
-		if (usrc_tcache_drain(list))
-			continue;
 		if (!err && !list->resizing && list->stats.items < attr->max) {
 			err = usrc_freelist_grow(list, max_size(attr->grow_by, count - list->nr_free));
 			continue;
 		}
-		if (list->nr_open || !list_empty(&list->open_handles)) {
-			usrc_tcaches_reclaim(list);
+		if (!list_empty(&list->open)) {
+			usrc_stacks_reclaim(list);
 			continue;
 		}
 		if (err)
@@ -75,26 +72,8 @@ static struct outcome fill_pool(struct usrcache_freelist *list, size_t count, in
 	return (struct outcome) { 0, false };
 }
 
-/*
- * Fills a tcache or a stack that has @count items to half of its @limit, which leaves equal
- * room for gets and for puts. Returns its new count.
- */
-size_t usrc_pool_refill(struct usrcache_freelist *list, struct usrcache_item **slots, size_t count,
-			size_t limit)
-{
-	size_t n;
-
-	if (count >= limit / 2)
-		return count;
-	/* Leave half of the pool, or the next thread would have to grow the list. */
-	n = min_size(limit / 2 - count, (list->nr_free + 1) / 2);
-	list->nr_free -= n;
-	memcpy(slots + count, list->pool + list->nr_free, n * sizeof(void *));
-	return count + n;
-}
-
-/* Takes the items, and refills @handle or, if that is NULL, the caller's tcache. */
-static void take(struct usrcache_freelist *list, struct handle *handle,
+/* Takes the items, and refills @stack unless that is NULL. */
+static void take(struct usrcache_freelist *list, struct stack *stack,
 		 struct usrcache_item **items, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
@@ -102,14 +81,12 @@ static void take(struct usrcache_freelist *list, struct handle *handle,
 		if (is_checking(list))
 			items[i]->priv[PRIV_OUT] = true;
 	}
-	if (handle)
-		usrc_handle_refill(list, handle);
-	else
-		usrc_tcache_refill(list);
+	if (stack)
+		usrc_stack_refill(list, stack);
 }
 
 /* Takes the items, or reports the error in @outcome. It drops the lock. */
-static int finish_get(struct usrcache_freelist *list, struct handle *handle, struct outcome outcome,
+static int finish_get(struct usrcache_freelist *list, struct stack *stack, struct outcome outcome,
 		      struct usrcache_item **items, size_t count)
 {
 	size_t max = attr_of(list)->max;
@@ -117,7 +94,7 @@ static int finish_get(struct usrcache_freelist *list, struct handle *handle, str
 	if (outcome.err)
 		list->stats.get_failures++;
 	else
-		take(list, handle, items, count);
+		take(list, stack, items, count);
 	usrc_freelist_unlock(list);
 
 	if (!outcome.err || outcome.has_message)
@@ -135,30 +112,36 @@ static int finish_get(struct usrcache_freelist *list, struct handle *handle, str
 			 max);
 }
 
-int usrc_freelist_get_slow(struct usrcache_freelist *list, struct usrcache_item **items,
-			   size_t count)
+/*
+ * Takes the lock, and returns the stack that the get is to refill, or NULL. It undoes what the get
+ * did without the lock, and leaves the stack empty and closed. So its items count towards this get,
+ * and a callback may use the stack.
+ */
+static struct stack *begin_get(struct usrcache_freelist *list, struct stack *stack, size_t lowered)
 {
-	if (count > attr_of(list)->max)
-		return usrc_fail(-EINVAL, "%zu items are more than the free list's max of %zu: ask for fewer.",
-				 count, attr_of(list)->max);
-	usrc_thread_attach();
+	if (!stack) {
+		usrc_thread_attach();
+		stack = own_stack(list);
+	}
 	usrc_freelist_lock(list);
-	return finish_get(list, NULL, fill_pool(list, count, 0), items, count);
+	if (stack)
+		usrc_stack_empty(list, stack, stack->top.count + lowered);
+	return stack;
 }
 
-static int get_for_handle(struct handle *handle, struct usrcache_item **item)
+int usrc_freelist_get_slow(struct usrcache_freelist *list, struct stack *stack, size_t lowered,
+			   struct usrcache_item **items, size_t count)
 {
-	struct usrcache_freelist *list = *list_behind(handle);
-
-	usrc_freelist_lock(list);
-	usrc_handle_undo_get(list, handle);
-	return finish_get(list, handle, fill_pool(list, 1, 0), item, 1);
+	stack = begin_get(list, stack, lowered);
+	return finish_get(list, stack, fill_pool(list, count, 0), items, count);
 }
 
 struct usrcache_item *usrcache_freelist_local_get_slow(struct usrcache_freelist_local *local)
 {
+	struct stack *handle = local ? handle_of(local) : NULL;
 	struct usrcache_item *item = NULL;
-	int err = local ? get_for_handle(handle_of(local), &item) : fail_null("the handle");
+	int err = handle ? usrc_freelist_get_slow(*list_behind(handle), handle, 1, &item, 1) :
+			   fail_null("the handle");
 
 	if (err)
 		errno = -err;
@@ -233,18 +216,17 @@ static struct outcome wait_for_item(struct usrcache_freelist *list, uint64_t dea
 	return outcome;
 }
 
-int usrc_freelist_wait_slow(struct usrcache_freelist *list, int64_t timeout_ns,
+int usrc_freelist_wait_slow(struct usrcache_freelist *list, struct stack *stack, int64_t timeout_ns,
 			    int (*progress)(void *arg), void *arg, struct usrcache_item **item)
 {
 	uint64_t deadline = timeout_ns < 0 ? UINT64_MAX : monotonic_ns() + timeout_ns;
 	struct outcome outcome;
 	int cancel;
 
-	usrc_thread_attach();
-	usrc_freelist_lock(list);
+	stack = begin_get(list, stack, !!stack);
 	/* A thread cancelled in @progress would never decrement list->waiters. */
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
 	outcome = wait_for_item(list, deadline, progress, arg);
 	pthread_setcancelstate(cancel, NULL);
-	return finish_get(list, NULL, outcome, item, 1);
+	return finish_get(list, stack, outcome, item, 1);
 }

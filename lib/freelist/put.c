@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* A put's slow path, and the checks of USRCACHE_FREELIST_CHECK. */
-#include <string.h>
-
 #include "freelist/freelist.h"
 
 enum put_status {
@@ -10,20 +8,6 @@ enum put_status {
 	PUT_TWICE,
 	PUT_FOREIGN,
 };
-
-/* Pushes items on the pool, and wakes the waiters. */
-void usrc_pool_add(struct usrcache_freelist *list, struct usrcache_item *const *items,
-		   size_t count)
-{
-	/* Only a bad put that went unchecked could overrun the pool. */
-	count = min_size(count, list->pool_capacity - list->nr_free);
-	if (!count)
-		return;
-	memcpy(list->pool + list->nr_free, items, count * sizeof(void *));
-	list->nr_free += count;
-	if (list->waiters)
-		pthread_cond_broadcast(&list->changed);
-}
 
 /* Is @item a descriptor in one of our slabs? It may be a wild pointer, so it is never read. */
 static bool is_our_item(const struct usrcache_freelist *list, const struct usrcache_item *item)
@@ -93,11 +77,14 @@ static int put_one(struct usrcache_freelist *list, struct usrcache_item *item)
 int usrc_freelist_put_slow(struct usrcache_freelist *list, struct usrcache_item *const *items,
 			   size_t count)
 {
+	struct stack *stack;
 	int err = 0;
 
 	usrc_thread_attach();
+	stack = own_stack(list);
 	usrc_freelist_lock(list);
-	usrc_tcache_flush_half(list);
+	if (stack)
+		usrc_stack_make_room(list, stack);
 	for (size_t i = 0; i < count; i++)
 		if (items[i])
 			err = put_one(list, items[i]) ?: err;
@@ -105,14 +92,28 @@ int usrc_freelist_put_slow(struct usrcache_freelist *list, struct usrcache_item 
 	return err;
 }
 
+void usrc_freelist_finish_put(struct usrcache_freelist *list, struct stack *stack)
+{
+	struct usrcache_item *item = NULL;
+
+	usrc_freelist_lock(list);
+	WRITE_ONCE(stack->putting, false);
+	/*
+	 * If a closer has taken the top item, that may be in use or freed already. Otherwise it comes
+	 * off the stack, since in a list whose stacks never open, it has yet to be checked.
+	 */
+	if (stack->top.count > stack->taken)
+		item = stack->slots[--stack->top.count];
+	usrc_stack_make_room(list, stack);
+	if (item)
+		put_one(list, item);
+	usrc_freelist_unlock(list);
+}
+
 void usrcache_freelist_local_put_slow(struct usrcache_freelist_local *local,
 				      struct usrcache_item *item)
 {
-	struct handle *handle = handle_of(local);
-	struct usrcache_freelist *list = *list_behind(handle);
-
-	usrc_freelist_lock(list);
-	if (usrc_handle_undo_put(list, handle))
-		put_one(list, item);
-	usrc_freelist_unlock(list);
+	/* The item is in the top slot too. */
+	(void)item;
+	usrc_freelist_finish_put(*list_behind(handle_of(local)), handle_of(local));
 }

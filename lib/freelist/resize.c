@@ -28,7 +28,7 @@ static bool wait_for_resizer(struct usrcache_freelist *list)
 		return false;
 	}
 	while (list->resizing) {
-		usrc_tcaches_reclaim(list);
+		usrc_stacks_reclaim(list);
 		usrc_freelist_sleep(list, NULL);
 	}
 	return true;
@@ -134,7 +134,7 @@ static void detach_idle(struct usrcache_freelist *list, size_t keep, struct list
 	size_t left = list->stats.items, nr_free = 0;
 	struct list *link, *next;
 
-	usrc_tcaches_reclaim(list);
+	usrc_stacks_reclaim(list);
 	for (link = list->slabs.next; link != &list->slabs; link = link->next)
 		container_of(link, struct slab, link)->nr_free = 0;
 	for (size_t i = 0; i < list->nr_free; i++)

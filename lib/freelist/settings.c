@@ -7,9 +7,9 @@
 #define DEFAULT_STEP_ITEMS 64
 #define DEFAULT_STEP_BYTES (256 << 10)
 
-/* A tcache or a handle holds at most this much payload, and max divided by this; but two items at least. */
-#define TCACHE_BYTES (1 << 20)
-#define TCACHE_MAX_DIVISOR 4
+/* A stack holds at most this much payload, and max divided by this; but two items at least. */
+#define STACK_BYTES (1 << 20)
+#define STACK_MAX_DIVISOR 4
 
 static size_t clamp_size(size_t n, size_t low, size_t high)
 {
@@ -76,8 +76,8 @@ static int compute_counts(struct freelist_settings *settings)
 		return usrc_fail(-EINVAL,
 				 "The size of a slab of %zu items overflows: lower initial, grow_by, item_size or payload_size.",
 				 largest);
-	limit = min_size(TCACHE_BYTES / stride, attr->max / TCACHE_MAX_DIVISOR);
-	settings->tcache_limit = clamp_size(limit, 2, TCACHE_ITEMS);
+	limit = min_size(STACK_BYTES / stride, attr->max / STACK_MAX_DIVISOR);
+	settings->stack_limit = clamp_size(limit, 2, STACK_ITEMS);
 	return 0;
 }
 

@@ -28,16 +28,16 @@ static uint64_t next_key(struct gated_export *export, unsigned int number)
 	return export->keys[--export->nr_keys] / USRCACHE_GATES * USRCACHE_GATES + number;
 }
 
-/* Returns the gated grant of a watch that we hold, or NULL if it cannot serve this thread. */
-static const struct usrc_gated_grant *grant_of(struct usrc_device *device,
-					       struct usrc_set_entry *watch, uint64_t id, bool write)
+/* Returns the gated grant of a pin that we hold, or NULL if it cannot serve this thread. */
+static const struct usrc_gated_grant *grant_of(struct usrc_device *device, struct usrc_pin *pin,
+					       bool write)
 {
-	struct usrc_gated_grant *grant = usrc_set_gated_grant(watch);
+	struct usrc_gated_grant *grant = &pin->gated;
 
 	if (unlikely(READ_ONCE(grant->protections[write]) != usrc_protections(device)))
 		return NULL;
 	if (unlikely(!load_acquire(&grant->made)) &&
-	    !usrc_gated_grant_make(device, grant, id, gated_head.grant.tag))
+	    !usrc_gated_grant_make(device, grant, pin->watch, gated_head.grant.tag))
 		return NULL;
 	return grant->uid == geteuid() ? grant : NULL;
 }
@@ -45,27 +45,27 @@ static const struct usrc_gated_grant *grant_of(struct usrc_device *device,
 static int export_through(struct usrcache_peer *peer, struct usrc_device *device,
 			  unsigned int number, const struct terms *terms, union token *token)
 {
-	struct usrc_set *watches = settings_of(peer)->watches;
+	struct usrcache *pins = settings_of(peer)->pins;
 	struct gated_export *export = &peer->gated[number];
-	uint64_t key = next_key(export, number), id;
+	uint64_t key = next_key(export, number);
 	const struct usrc_gated_grant *grant;
 	int err;
 
 	if (!key)
 		return NOT_GATED;
-	err = usrc_set_get(watches, (void *)(uintptr_t)terms->addr, terms->len,
-			   terms->rights & USRCACHE_PEER_WRITE, &export->watch, &id);
+	err = usrc_pins_get(pins, (void *)(uintptr_t)terms->addr, terms->len,
+			    terms->rights & USRCACHE_PEER_WRITE, &export->pin);
 	if (err)
 		return usrc_kernel_explain_watch(err, terms);
-	grant = grant_of(device, export->watch, id, terms->rights & USRCACHE_PEER_WRITE);
+	grant = grant_of(device, usrc_pin_of(export->pin), terms->rights & USRCACHE_PEER_WRITE);
 	if (!grant) {
-		usrc_set_put(watches, export->watch);
+		usrcache_put(pins, export->pin);
 		return NOT_GATED;
 	}
 
 	token->grant = grant->token;
 	token->grant.secret[1] = key;
-	/* A set's watch starts at the range's first page. */
+	/* The pin starts at the range's first page. */
 	usrc_gate_open(device, &token->grant, terms->addr & (usrc_page_size() - 1), terms->len,
 		       terms->rights);
 	WRITE_ONCE(export->context, token->grant.context);
@@ -113,7 +113,7 @@ int usrc_gated_revoke(struct usrcache_peer *peer, unsigned int number)
 	struct usrc_device *device = device_of(peer);
 
 	usrc_gate_close(device, number);
-	usrc_set_put(settings_of(peer)->watches, peer->gated[number].watch);
+	usrcache_put(settings_of(peer)->pins, peer->gated[number].pin);
 	usrc_gate_return(device, number);
 	return READ_ONCE(device->lost) ? usrc_peer_explain(-EBADF) : 0;
 }

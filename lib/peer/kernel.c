@@ -52,17 +52,13 @@ int usrc_explain_no_grants(int err)
 
 int usrc_kernel_open(struct usrcache_peer *peer, const struct usrcache_peer_attr *attr)
 {
-	struct usrc_set *watches;
-	int err = usrc_set_create("peer", USRC_SET_KEEP_IDLE, attr->max_entries, attr->max_bytes,
-				  &watches);
+	struct usrcache **pins = &settings_of(peer)->pins;
+	int err = usrc_pins_create("peer", attr->max_entries, attr->max_bytes, pins);
 
-	if (err)
+	if (err || kernel_rights(peer))
 		return err;
-	settings_of(peer)->watches = watches;
-	if (kernel_rights(peer))
-		return 0;
-	usrc_set_destroy(watches);
-	settings_of(peer)->watches = NULL;
+	usrcache_destroy(*pins);
+	*pins = NULL;
 	if (usrc_module_lacks("grants"))
 		return usrc_explain_no_grants(-ENODEV);
 	return usrc_fail(-ENODEV, "The module has peer access turned off: ask an admin to set its peer_access parameter.");
@@ -95,7 +91,7 @@ int usrc_kernel_explain_watch(int err, const struct terms *terms)
 
 static int kernel_export(struct usrcache_peer *peer, struct record *record)
 {
-	struct usrc_set *watches = settings_of(peer)->watches;
+	struct usrcache *pins = settings_of(peer)->pins;
 	struct terms *terms = &record->terms;
 	struct usrcache_ioc_grant grant = {
 		.size = sizeof(grant),
@@ -110,21 +106,20 @@ static int kernel_export(struct usrcache_peer *peer, struct record *record)
 	if (!device_of(peer))
 		return usrc_peer_explain(-ENODEV);
 	for (int i = 0; i < MAX_ATTEMPTS && err == -ESTALE; i++) {
-		uint64_t id, protections = usrc_protections(device_of(peer));
+		uint64_t protections = usrc_protections(device_of(peer));
 
-		err = usrc_set_get(watches, (void *)(uintptr_t)terms->addr, terms->len, write,
-				   &record->watch, &id);
+		err = usrc_pins_get(pins, (void *)(uintptr_t)terms->addr, terms->len, write, &record->pin);
 		if (err)
 			return usrc_kernel_explain_watch(err, terms);
-		grant.id = id;
+		grant.id = usrc_pin_of(record->pin)->watch;
 		err = grant_call(peer, USRCACHE_IOC_GRANT, &grant);
 		if (!err) {
 			/* The module has checked every page of the watch, so gates may serve again. */
-			WRITE_ONCE(usrc_set_gated_grant(record->watch)->protections[write], protections);
+			WRITE_ONCE(usrc_pin_of(record->pin)->gated.protections[write], protections);
 			terms->token.grant = grant.out_token;
 			return 0;
 		}
-		usrc_set_put(watches, record->watch);
+		usrcache_put(pins, record->pin);
 	}
 	if (err == -EOPNOTSUPP)
 		return usrc_peer_explain(err);
@@ -139,7 +134,7 @@ static int kernel_revoke(struct usrcache_peer *peer, struct record *record)
 	};
 	int err = grant_call(peer, USRCACHE_IOC_REVOKE, &revoke);
 
-	usrc_set_put(settings_of(peer)->watches, record->watch);
+	usrcache_put(settings_of(peer)->pins, record->pin);
 	/* Any other error means that the grant has ended already. */
 	return err == -EBADF ? usrc_peer_explain(err) : 0;
 }

@@ -151,7 +151,7 @@ int usrcache_peer_destroy(struct usrcache_peer *peer)
 	usrc_mappings_destroy(peer);
 	usrc_shares_destroy(peer);
 	usrc_exports_destroy(peer);
-	usrc_set_destroy(settings_of(peer)->watches);
+	usrcache_destroy_ex(settings_of(peer)->pins, USRCACHE_DESTROY_FORCE);
 	peer_free(peer);
 	return 0;
 }

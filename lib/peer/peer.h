@@ -7,9 +7,9 @@
 #include <sys/types.h>
 #include <usrcache/peer.h>
 
+#include "cache/pins.h"
 #include "core/error.h"
 #include "core/list.h"
-#include "watch/set.h"
 
 enum token_format {
 	TOKEN_KERNEL = 1,
@@ -49,7 +49,7 @@ struct terms {
 /* An export. It never moves. */
 struct record {
 	struct terms terms;
-	struct usrc_set_entry *watch;	/* with the KERNEL transport */
+	const struct usrcache_reg *pin;	/* with the KERNEL transport */
 	uint32_t slot;
 	bool exported;		/* set by its maker; cleared under the peer's lock */
 	struct record *next_free;
@@ -70,14 +70,14 @@ struct gated_export {
 	uint64_t secret;
 	uint32_t context, grant;
 
-	struct usrc_set_entry *watch;
+	const struct usrcache_reg *pin;
 	size_t nr_keys;
 	uint64_t keys[59];	/* random, for later exports; with these it is 512 bytes */
 };
 
 /* A forked child finds this zero, and the records unmapped. */
 struct usrcache_peer {
-	struct usrc_device *device;	/* the set's, once we have asked for it; atomic */
+	struct usrc_device *device;	/* that of its pins, once we have asked for it; atomic */
 	bool original;		/* not a child's */
 
 	pthread_mutex_t lock;
@@ -110,7 +110,7 @@ struct transport {
 /* What a forked child inherits. It is constant, and lies just before the peer. */
 struct peer_settings {
 	const struct transport *transport;
-	struct usrc_set *watches;	/* with the KERNEL transport */
+	struct usrcache *pins;		/* with the KERNEL transport */
 	size_t max_mappings;
 };
 
@@ -130,7 +130,7 @@ static inline struct usrc_device *device_of(struct usrcache_peer *peer)
 	struct usrc_device *device = load_acquire(&peer->device);
 
 	if (unlikely(!device)) {
-		device = usrc_set_device(settings_of(peer)->watches);
+		device = usrc_pins_device(settings_of(peer)->pins);
 		store_release(&peer->device, device);
 	}
 	return device;
@@ -162,7 +162,7 @@ int usrc_explain_no_grants(int err);
 
 int usrc_kernel_open(struct usrcache_peer *peer, const struct usrcache_peer_attr *attr);
 
-/* Sets the message for an error from usrc_set_get(), and returns what the caller is told. */
+/* Sets the message for an error from usrc_pins_get(), and returns what the caller is told. */
 int usrc_kernel_explain_watch(int err, const struct terms *terms);
 
 /* Returns 0, NOT_GATED, or an error with its message. It ignores the token in @terms. */

@@ -138,18 +138,22 @@ TEST(a_get_that_never_returns_does_not_keep_the_handle)
 	EXPECT_EQ(1, (long)count);
 }
 
-/* The get that drops a guess's reference may be for another range, and so not mark the entry. */
+/* Taking a guess back is a put with no lock, even if the entry has never served a hit. */
 TEST_F(cache, a_guess_that_is_taken_back_needs_one)
 {
+	const struct lookup elsewhere = { .addr = (uintptr_t)AT(50), .len = PAGE };
+	struct entry *counted;
+
 	TOUCH(0, 1, 0);
 	TOUCH(0, 1, 0);
 	ASSERT_EQ(0, usrcache_flush(self->cache));
 	OPEN(other);
 	TOUCH(0, 1, 0);
-	ASSERT_EQ(NULL, usrc_try_hit(self->cache, AT(0), PAGE, 0));
-	ASSERT_NE(NULL, own_part(self->cache)->raced);
-	EXPECT_FALSE(CACHED(50, 1, 0));
+	ASSERT_FALSE(usrc_guess(self->cache, (uintptr_t)AT(0), PAGE, 0, &counted));
+	ASSERT_NE(NULL, counted);
+	EXPECT_EQ(NULL, usrc_finish_hit(self->cache, &elsewhere, counted));
 	EXPECT_FLUSH_TAKES(1);
+	EXPECT_EQ(0, fake_live(&self->fake));
 	usrcache_local_close(other);
 }
 
@@ -165,9 +169,9 @@ TEST_F(cache, ended_threads_are_merged_away_without_one)
 
 	TOUCH(10, 1, 0);
 	ASSERT_EQ(0, pthread_create(&thread, NULL, touch_once, self->cache) ?: pthread_join(thread, NULL));
-	EXPECT_EQ(2, self->cache->nr_threads);
+	EXPECT_EQ(2, self->cache->ranges.holders.nr_threads);
 	EXPECT_FLUSH_TAKES(0);
-	EXPECT_EQ(1, self->cache->nr_threads);
+	EXPECT_EQ(1, self->cache->ranges.holders.nr_threads);
 }
 
 /* The lock is ours meanwhile, so a hit that took it would never return. */

@@ -28,13 +28,13 @@ static void warm_up(void)
 {
 	do
 		usrcache_freelist_local_put(local, usrcache_freelist_local_get(local));
-	while (!handle_of(local)->stack.limit || !handle_of(local)->stack.count);
+	while (!handle_of(local)->top.limit || !handle_of(local)->top.count);
 }
 
 static void reclaim(void)
 {
 	usrc_freelist_lock(rig.list);
-	usrc_tcaches_reclaim(rig.list);
+	usrc_stacks_reclaim(rig.list);
 	usrc_freelist_unlock(rig.list);
 }
 
@@ -66,8 +66,8 @@ TEST(a_warm_handle_makes_no_call)
 
 TEST(items_pass_between_handles_and_calls)
 {
-	static struct usrcache_item *items[10 * TCACHE_ITEMS];
-	const size_t count = 10 * TCACHE_ITEMS;
+	static struct usrcache_item *items[10 * STACK_ITEMS];
+	const size_t count = 10 * STACK_ITEMS;
 	struct usrcache_freelist_local *ways[3] = {};
 
 	rig_init(&rig, 0, 0, 0);
@@ -88,7 +88,7 @@ TEST(items_pass_between_handles_and_calls)
 		ASSERT_EQ(0, rig_stats(&rig).in_use);
 	}
 	/* Each handle and this thread may keep some, and the last slab may be partly unused. */
-	EXPECT_GE(count + 3 * TCACHE_ITEMS + PAGE / 64, rig_stats(&rig).items);
+	EXPECT_GE(count + 3 * STACK_ITEMS + PAGE / 64, rig_stats(&rig).items);
 	EXPECT_EQ(0, rig_stats(&rig).reclaims);
 	usrcache_freelist_local_close(ways[0]);
 	usrcache_freelist_local_close(ways[1]);
@@ -108,7 +108,7 @@ TEST(a_handle_stops_at_the_maximum_and_keeps_a_quarter)
 	for (int i = 0; i < MAX; i++) {
 		usrcache_freelist_local_put(local, items[i]);
 		ASSERT_EQ(MAX - 1 - i, rig_stats(&rig).in_use);
-		ASSERT_GE(LIMIT, handle_of(local)->stack.count);
+		ASSERT_GE(LIMIT, handle_of(local)->top.count);
 	}
 	must_have_all();
 	EXPECT_EQ(0, end());
@@ -149,9 +149,9 @@ TEST(nothing_is_stranded_in_an_idle_handle)
 static void fill_to(size_t count)
 {
 	warm_up();
-	while (handle_of(local)->stack.count > count)
+	while (handle_of(local)->top.count > count)
 		usrcache_freelist_put(rig.list, usrcache_freelist_local_get(local));
-	while (handle_of(local)->stack.count < count)
+	while (handle_of(local)->top.count < count)
 		usrcache_freelist_local_put(local, usrcache_freelist_get(rig.list));
 }
 
@@ -164,7 +164,7 @@ TEST(a_reclaim_may_come_before_or_during_a_get)
 
 		fill_to(i / 2);
 		if (i % 2)
-			handle_of(local)->stack.count--;
+			handle_of(local)->top.count--;
 		reclaim();
 		item = i % 2 ? usrcache_freelist_local_get_slow(local) : usrcache_freelist_local_get(local);
 		ASSERT_EQ(1, rig_stats(&rig).in_use);
@@ -180,11 +180,11 @@ TEST(a_reclaim_may_come_before_or_during_a_put)
 	for (size_t i = 0; i < 2 * (LIMIT + 1); i++) {
 		struct usrcache_item *item = usrcache_freelist_get(rig.list);
 		struct usrcache_item *held = usrcache_freelist_get(rig.list);
-		struct handle *handle = handle_of(local);
+		struct stack *handle = handle_of(local);
 
 		fill_to(i / 2);
 		if (i % 2)
-			handle->slots[handle->stack.count++] = item;
+			handle->slots[handle->top.count++] = item;
 		reclaim();
 		if (i % 2)
 			usrcache_freelist_local_put_slow(local, item);
@@ -266,7 +266,7 @@ TEST(checking_sees_every_put)
 	usrcache_freelist_local_put(local, (struct usrcache_item *)64);
 	EXPECT_TRUE(error_says("not an item"));
 	EXPECT_EQ(2, rig_stats(&rig).bad_puts);
-	EXPECT_EQ(0, handle_of(local)->stack.count);
+	EXPECT_EQ(0, handle_of(local)->top.count);
 	EXPECT_EQ(NULL, handle_of(local)->slots[1]);
 	must_have_all();
 	EXPECT_EQ(0, end());
@@ -281,7 +281,7 @@ static int put_through_the_handle(struct rig *self)
 	self->on_construct = NULL;
 	must(!usrcache_freelist_local_get(local) && errno == EDEADLK);
 	put_each_through(local, items, 4);
-	must(handle_of(local)->stack.count);
+	must(handle_of(local)->top.count);
 	if (reclaim_in_callback) {
 		reclaim();
 		/* As if other threads had sat it out, so that the get opens the stack again. */

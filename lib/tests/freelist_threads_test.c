@@ -234,10 +234,10 @@ TEST(reclaims_race_a_busy_handle)
 	local = rig_open(&rig);
 	user = spawn(cycle_through_handle, local);
 	while (time(NULL) < end) {
-		while (!READ_ONCE(handle_of(local)->stack.limit))
+		while (!READ_ONCE(handle_of(local)->top.limit))
 			sched_yield();
 		usrc_freelist_lock(rig.list);
-		usrc_tcaches_reclaim(rig.list);
+		usrc_stacks_reclaim(rig.list);
 		for (size_t i = 0; i < rig.list->nr_free; i++)
 			use_alone(rig.list->pool[i]);
 		must(all_differ(rig.list->pool, rig.list->nr_free));
@@ -260,7 +260,7 @@ TEST(more_threads_than_numbers)
 		threads[i] = spawn(keep_some, &rig);
 		sem_wait(&arrived);
 		/* The surplus threads share this thread cache. */
-		must(!rig.list->tcaches[0].limit);
+		must(!rig.list->threads[0].top.limit);
 	}
 	must_give_all_64(EAGAIN);
 	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
@@ -294,8 +294,8 @@ TEST(exited_threads_are_visited_only_once)
 		ASSERT_EQ(0, by_trim ? usrcache_freelist_trim(rig.list, 1, NULL) :
 				       (int)rig_stats(&rig).in_use);
 
-		start = align_up((uintptr_t)&rig.list->tcaches[8], PAGE);
-		end = (uintptr_t)&rig.list->tcaches[ARRAY_SIZE(threads)] & -PAGE;
+		start = align_up((uintptr_t)&rig.list->threads[8], PAGE);
+		end = (uintptr_t)&rig.list->threads[ARRAY_SIZE(threads)] & -PAGE;
 		ASSERT_EQ(0, mprotect((void *)start, end - start, PROT_NONE));
 		for (int i = 0; i < 300; i++)
 			join(spawn(keep_some, NULL));

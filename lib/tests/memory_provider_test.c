@@ -91,12 +91,12 @@ TEST_F(cache, providers_are_checked_and_copied)
 	EXPECT_EQ(-EINVAL, usrcache_create(&attr, &other));
 	longer.provider = (struct usrcache_provider) { .size = sizeof(longer.provider) };
 	EXPECT_EQ(-EINVAL, usrcache_create(&attr, &other));
-	/* What lies beyond the first release's struct is not ours to read. */
+	/* What lies beyond the struct's size is not ours to read. */
 	attr.size = offsetof(struct usrcache_attr, providers);
 	EXPECT_EQ(0, usrcache_create(&attr, &other));
 	EXPECT_EQ(0, stats_of(other).max_device_bytes);
 	EXPECT_EQ(0, touch(other, AT(0), 1, 0));
-	EXPECT_EQ(offsetof(struct usrcache_request, provider), self->fake.newest->what.size);
+	EXPECT_EQ(sizeof(struct usrcache_request), self->fake.newest->what.size);
 	EXPECT_EQ(0, usrcache_destroy(other));
 
 	WITH_GPU();

@@ -143,20 +143,33 @@ TEST_F(cache, host_hits_ask_nothing_and_stay_inline)
 }
 
 /* A host hit may stall between finding an entry and looking at it, for any length of time. */
-TEST_F(cache, host_entry_is_never_reused_for_device_memory)
+TEST_F(cache, host_entry_reused_for_device_memory_is_checked)
 {
+	const struct lookup lookup = { .addr = (uintptr_t)AT(0), .len = PAGE };
 	const struct usrcache_reg *host, *device;
+	struct usrcache_local *local;
+	struct entry *counted;
 
 	WITH_GPU();
+	ASSERT_EQ(0, usrcache_local_open(self->cache, &local));
+	ASSERT_EQ(0, local_touch(local, AT(0), PAGE, 0));
 	GET(0, 1, &host);
 	usrcache_put_evict(self->cache, host);
 	ALLOC(0, 1);
 	GET(0, 1, &device);
-	EXPECT_NE(host, device);
-	/* Or the guess below would fail merely for being the entry's first hit. */
-	TOUCH(0, 1, 0);
-	EXPECT_EQ(NULL, usrc_try_hit(self->cache, AT(0), PAGE, 0));
+	ASSERT_EQ(host, device);
 	usrcache_put(self->cache, device);
+	/* Or the guess below would fail merely for being the entry's first hit. */
+	ASSERT_EQ(0, local_touch(local, AT(0), PAGE, 0));
+
+	FREE(0, 1);
+	ALLOC(0, 1);
+	EXPECT_FALSE(usrc_guess(self->cache, lookup.addr, PAGE, 0, &counted));
+	ASSERT_EQ(entry_of(device), counted);
+	EXPECT_EQ(NULL, usrc_finish_hit(self->cache, &lookup, counted));
+	ASSERT_EQ(0, local_touch(local, AT(0), PAGE, 0));
+	EXPECT_EQ(3, self->fake.regs);
+	usrcache_local_close(local);
 }
 
 static int reallocations;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A client is whatever keeps watches or registrations: a cache, or a set of watches.
+ * A client is whatever keeps watches or registrations: a cache, or the guard.
  * The process has one list of them, and one open of the device that they share.
  *
  * Locks nest in this order: a client's own, the process's, a channel's. None of the

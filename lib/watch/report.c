@@ -11,13 +11,13 @@
 static const char *const monitor_names[] = { "auto", "kernel", "manual", "none" };
 
 /* It makes one write, so that ranks which share a terminal do not mix their lines. */
-void usrc_print(const struct usrc_client *client, const char *format, ...)
+void usrc_print(const struct usrc_settings *settings, const char *format, ...)
 {
 	char line[1280];
 	va_list args;
 	size_t len;
 
-	len = snprintf(line, sizeof(line), "usrcache[%d] %s: ", getpid(), client->settings->name);
+	len = snprintf(line, sizeof(line), "usrcache[%d] %s: ", getpid(), settings->name);
 	va_start(args, format);
 	vsnprintf(line + len, sizeof(line) - len, format, args);
 	va_end(args);
@@ -30,7 +30,7 @@ void usrc_report_start(struct usrc_client *client, enum usrcache_monitor monitor
 {
 	const struct usrc_settings *settings = client->settings;
 
-	usrc_log(client, USRC_LOG_INFO, "monitor %s, max_entries %zu, max_bytes %zu",
+	usrc_log(settings, USRC_LOG_INFO, "monitor %s, max_entries %zu, max_bytes %zu",
 		 monitor_names[monitor], settings->max_entries, settings->max_bytes);
 	store_release(&client->summary_due, settings->summary);
 }
@@ -53,7 +53,7 @@ void usrc_report_summary(struct usrc_client *client)
 			 s.device_hits, s.device_misses, s.device_registrations, s.device_uncached,
 			 s.device_evictions, s.device_invalidations, s.device_entries, s.device_bytes,
 			 s.dmabuf_registrations, s.provider_failures);
-	usrc_print(client,
+	usrc_print(client->settings,
 		   "monitor=%s hits=%" PRIu64 " misses=%" PRIu64 " registrations=%" PRIu64
 		   " deregistrations=%" PRIu64 " uncached=%" PRIu64 " evictions=%" PRIu64
 		   " invalidations=%" PRIu64 " merges=%" PRIu64 " reg_failures=%" PRIu64

@@ -5,14 +5,14 @@
 
 #include "watch/client.h"
 
-#define usrc_log(client, level, ...) do {				\
-	if (unlikely((client)->settings->log >= (level)))		\
-		usrc_print(client, __VA_ARGS__);			\
+#define usrc_log(settings, level, ...) do {				\
+	if (unlikely((settings)->log >= (level)))			\
+		usrc_print(settings, __VA_ARGS__);			\
 } while (0)
 
 #pragma GCC visibility push(hidden)
 
-__printf(2, 3) void usrc_print(const struct usrc_client *client, const char *format, ...);
+__printf(2, 3) void usrc_print(const struct usrc_settings *settings, const char *format, ...);
 
 /* Logs a new client's settings, and has its summary printed at exit if that is wanted. */
 void usrc_report_start(struct usrc_client *client, enum usrcache_monitor monitor);

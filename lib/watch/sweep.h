@@ -16,10 +16,10 @@
  */
 __hidden void usrc_sweep_others(const struct usrc_client *except);
 
-/* For a client that has release_dead() itself. */
-static inline bool usrc_has_others_to_sweep(void)
+/* Only a client that has release_dead() itself sweeps the others. */
+static inline bool usrc_has_others_to_sweep(const struct usrc_client *client)
 {
-	return READ_ONCE(usrc_process->sweepable) > 1;
+	return READ_ONCE(usrc_process->sweepable) > 1 && client->ops->release_dead;
 }
 
 #endif

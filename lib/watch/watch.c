@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "watch/budget.h"
+#include "watch/report.h"
 #include "watch/watch.h"
 
 static bool is_at_limit(int err, unsigned int flags)
@@ -31,7 +32,12 @@ int usrc_watch_add(struct usrc_client *client, struct usrc_watch *watch,
 			arg.flags &= ~USRCACHE_WATCH_WRITE;
 		else if (!is_at_limit(err, flags) || !(flags & USRC_WATCH_RECLAIM) ||
 			 !usrc_budget_reclaim(client, &shortage))
-			return err;
+			break;
+	}
+	if (err) {
+		usrc_log(client->settings, USRC_LOG_INFO, "cannot watch %p+%zu: %d", (void *)range->addr,
+			 range->len, err);
+		return err;
 	}
 	watch->id = arg.out_id;
 	watch->write = arg.flags & USRCACHE_WATCH_WRITE;

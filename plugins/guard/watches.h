@@ -13,7 +13,7 @@
 #ifndef USRC_GUARD_WATCHES_H
 #define USRC_GUARD_WATCHES_H
 
-#include "table.h"
+#include "core/table.h"
 #include "watch/watch.h"
 
 /* Addresses that are 512 MiB apart share a mark, which costs a closer look and nothing more. */

@@ -1,14 +1,29 @@
 // SPDX-License-Identifier: MIT
 #include <pthread.h>
-#include <unistd.h>
 
+#include "cache/pins.h"
 #include "core/error.h"
+#include "core/list.h"
+#include "core/table.h"
 #include "ledger.h"
-#include "table.h"
 #include "watch/fork.h"
 
-/* Sixteen of libfabric's caches at their default size. The rest of the table is for the stale. */
+/* Sixteen of libfabric's caches at their default size. The other ranges are for the stale. */
 #define MAX_WATCHES (MAX_RANGES / 4)
+
+/* How many watched ranges are looked at for each new one, to find those whose watch has gone. */
+#define CHECKS_PER_RANGE 2
+
+/* An exact address and length, for which libfabric may have entries. */
+struct range {
+	struct usrc_node node;
+	const void *addr;
+	size_t len;
+	struct usrc_lease lease;	/* of its watch; @lease.reg is NULL once the range is stale */
+	uintptr_t serial;		/* rises with each range made */
+	uint64_t entries;		/* libfabric has at most this many for it */
+	struct list link;		/* in one of the ledger's lists */
+};
 
 /* A forked child finds this zero: unlocked, closed, and vouching for nothing. */
 struct ledger {
@@ -16,17 +31,18 @@ struct ledger {
 	bool open;
 	bool hears_drops;	/* libfabric reports drops, as the first refusal shows */
 	bool refused;		/* the next drop is of an entry that we never counted */
-	struct list watched;	/* least recently used first */
-	struct list stale;
-	size_t nr_watched, nr_stale, watched_bytes;
-	uint64_t deaths_seen;
-	struct range_table table;
+	struct list watched;	/* those that were not stale when we last looked */
+	struct list stale, free;
+	size_t nr_stale;
+	uint64_t leases_lost;	/* when we last looked at all of them */
+	struct usrc_table table;
+	size_t nr_touched;	/* the pages of later ranges cost no memory yet */
+	struct range ranges[MAX_RANGES];
 };
 
 /* Constant once created. */
 static struct ledger *ledger;
-static struct usrc_set *watches;
-static size_t max_watches, max_bytes;
+static struct usrcache *watches;
 
 /* For each thread, last_serial as it was when the thread last left usrc_ledger_admit(). */
 static pthread_key_t serial_seen;
@@ -36,18 +52,15 @@ static uintptr_t last_serial;
 
 int usrc_ledger_create(void)
 {
-	int err = usrc_set_create("libfabric watches", USRC_SET_REVOCABLE, 0, 0, &watches);
+	int err = usrc_leases_create("libfabric watches", MAX_WATCHES, &watches);
 
 	if (err)
 		return err;
-	max_watches = min_size(usrc_set_settings(watches)->max_entries, MAX_WATCHES);
-	max_bytes = usrc_set_settings(watches)->max_bytes;
-
 	ledger = usrc_fork_alloc(0, sizeof(*ledger));
 	if (ledger && !pthread_key_create(&serial_seen, NULL))
 		return 0;
 	usrc_fork_free(ledger, 0, sizeof(*ledger));
-	usrc_set_destroy(watches);
+	usrcache_destroy(watches);
 	return usrc_fail(-ENOMEM, "Out of memory, or of pthread keys: release some and try again.");
 }
 
@@ -55,15 +68,25 @@ void usrc_ledger_destroy(void)
 {
 	pthread_key_delete(serial_seen);
 	usrc_fork_free(ledger, 0, sizeof(*ledger));
-	usrc_set_destroy(watches);
+	usrcache_destroy(watches);
 }
 
-/* The bytes of the pages under a range. It wraps only for a range that cannot be watched. */
-static size_t pinned_bytes(const struct range *range)
+static uint64_t key_of(const void *addr, size_t len)
 {
-	size_t mask = getpagesize() - 1;
+	return (uintptr_t)addr + len * GOLDEN_RATIO;
+}
 
-	return (((uintptr_t)range->addr & mask) + range->len + mask) & ~mask;
+static struct range *find(const void *addr, size_t len)
+{
+	struct usrc_node *node = NULL;
+
+	while ((node = usrc_table_find(&ledger->table, key_of(addr, len), node))) {
+		struct range *range = container_of(node, struct range, node);
+
+		if (range->addr == addr && range->len == len)
+			return range;
+	}
+	return NULL;
 }
 
 static struct range *first_range(const struct list *list)
@@ -71,93 +94,82 @@ static struct range *first_range(const struct list *list)
 	return container_of(list->next, struct range, link);
 }
 
-static void move_to_end(struct range *range, struct list *list)
+static bool is_watched(const struct range *range)
 {
-	list_del(&range->link);
-	list_add_tail(&range->link, list);
+	return range && range->lease.reg;
 }
 
 static void forget_stale(struct range *range)
 {
 	ledger->nr_stale--;
-	usrc_range_remove(&ledger->table, range);
+	usrc_table_remove(&ledger->table, &range->node);
+	list_move(&range->link, &ledger->free);
 }
 
-/* Frees the range too, unless libfabric may have an entry for it. */
-static void unwatch(struct range *range)
+/* For a range whose lease is over. It is forgotten too, unless libfabric may have an entry for it. */
+static void make_stale(struct range *range)
 {
-	ledger->nr_watched--;
-	ledger->watched_bytes -= pinned_bytes(range);
-	usrc_set_put(watches, range->watch);
-	range->watch = NULL;
+	range->lease.reg = NULL;
 	ledger->nr_stale++;
-	move_to_end(range, &ledger->stale);
+	list_move_tail(&range->link, &ledger->stale);
 	if (!range->entries)
 		forget_stale(range);
 }
 
-/* Asks the module, if anything has happened to any watch. */
-static bool watch_has_died(const struct range *range)
+static void unwatch(struct range *range)
 {
-	return range->watch && !usrc_set_is_alive(watches, range->watch);
+	usrc_lease_end(watches, &range->lease);
+	make_stale(range);
 }
 
-/* Makes room for a range within our limits, and watches it. Returns NULL if it cannot. */
-static struct usrc_set_entry *get_watch(const struct range *range)
+/* Looks at the next @count watched ranges in turn, since the cache does not say which it evicts. */
+static void check_watched(size_t count)
 {
-	struct usrc_set_entry *watch;
-	uint64_t id;
-	int err;
+	while (count-- && !list_empty(&ledger->watched)) {
+		struct range *range = first_range(&ledger->watched);
 
-	if (!max_watches || range->len > max_bytes || pinned_bytes(range) > max_bytes)
-		return NULL;
-	while (ledger->nr_watched == max_watches ||
-	       ledger->watched_bytes > max_bytes - pinned_bytes(range))
-		unwatch(first_range(&ledger->watched));
-
-	/* libfabric does not say whether the device will write, so assume that it may. */
-	err = usrc_set_get(watches, range->addr, range->len, true, &watch, &id);
-	if (err == -EACCES)
-		err = usrc_set_get(watches, range->addr, range->len, false, &watch, &id);
-	return err ? NULL : watch;
+		if (usrc_lease_is_good(watches, &range->lease, false))
+			list_move_tail(&range->link, &ledger->watched);
+		else
+			make_stale(range);
+	}
 }
 
 static void start_watching(const void *addr, size_t len)
 {
-	struct range *range = usrc_range_add(&ledger->table, addr, len);
+	struct usrc_lease lease;
+	struct range *range;
 
-	if (!range)
+	check_watched(CHECKS_PER_RANGE);
+	if (ledger->table.count == MAX_RANGES || !usrc_lease_start(watches, addr, len, &lease))
 		return;
-	range->watch = get_watch(range);
-	if (!range->watch) {
-		usrc_range_remove(&ledger->table, range);
-		return;
+	if (list_empty(&ledger->free)) {
+		range = &ledger->ranges[ledger->nr_touched++];
+	} else {
+		range = first_range(&ledger->free);
+		list_del(&range->link);
 	}
-	range->serial = ++last_serial;
-	move_to_end(range, &ledger->watched);
-	ledger->nr_watched++;
-	ledger->watched_bytes += pinned_bytes(range);
+	*range = (struct range) { .addr = addr, .len = len, .lease = lease, .serial = ++last_serial };
+	usrc_table_add(&ledger->table, &range->node, key_of(addr, len));
+	list_add_tail(&range->link, &ledger->watched);
 }
 
-/* Finds a range, having noticed if it is stale. */
+/* Finds a range that is about to be used, having noticed if it is stale. */
 static struct range *look_up(const void *addr, size_t len)
 {
-	struct range *range = usrc_range_find(&ledger->table, addr, len);
+	struct range *range = find(addr, len);
 
-	if (range && watch_has_died(range)) {
-		unwatch(range);
-		return usrc_range_find(&ledger->table, addr, len);
-	}
-	if (range && range->watch)
-		move_to_end(range, &ledger->watched);
-	return range;
+	if (!is_watched(range) || usrc_lease_is_good(watches, &range->lease, true))
+		return range;
+	make_stale(range);
+	return range->entries ? range : NULL;
 }
 
 static void count_drop(struct range *range)
 {
 	if (!range || !range->entries || --range->entries)
 		return;
-	if (range->watch)
+	if (is_watched(range))
 		unwatch(range);
 	else
 		forget_stale(range);
@@ -169,6 +181,8 @@ void usrc_ledger_open(void)
 	if (!ledger->open) {
 		list_init(&ledger->watched);
 		list_init(&ledger->stale);
+		list_init(&ledger->free);
+		ledger->nr_touched = 0;
 		ledger->open = true;
 	}
 	pthread_mutex_unlock(&ledger->lock);
@@ -177,7 +191,7 @@ void usrc_ledger_open(void)
 void usrc_ledger_close(void)
 {
 	pthread_mutex_lock(&ledger->lock);
-	while (ledger->nr_watched)
+	while (ledger->open && !list_empty(&ledger->watched))
 		unwatch(first_range(&ledger->watched));
 	while (ledger->nr_stale)
 		forget_stale(first_range(&ledger->stale));
@@ -194,7 +208,7 @@ bool usrc_ledger_admit(const void *addr, size_t len)
 
 	pthread_mutex_lock(&ledger->lock);
 	range = look_up(addr, len);
-	admitted = range && range->watch && range->serial <= seen;
+	admitted = is_watched(range) && range->serial <= seen;
 	if (admitted)
 		range->entries++;
 	else if (!range && ledger->open)
@@ -215,7 +229,7 @@ bool usrc_ledger_vouch(const void *addr, size_t len)
 
 	pthread_mutex_lock(&ledger->lock);
 	range = look_up(addr, len);
-	good = range && range->watch && range->entries;
+	good = is_watched(range) && range->entries;
 	/* Wait for the drop if we will hear of it: some builds ask without their lock. */
 	if (!good && !ledger->hears_drops)
 		count_drop(range);
@@ -231,34 +245,21 @@ void usrc_ledger_dropped(const void *addr, size_t len)
 {
 	pthread_mutex_lock(&ledger->lock);
 	if (!ledger->refused)
-		count_drop(usrc_range_find(&ledger->table, addr, len));
+		count_drop(find(addr, len));
 	ledger->refused = false;
 	ledger->hears_drops = true;
 	pthread_mutex_unlock(&ledger->lock);
 }
 
-static void unwatch_dead(void)
-{
-	struct list *link, *next;
-	uint64_t deaths = usrc_set_deaths(watches);
-
-	if (deaths == ledger->deaths_seen)
-		return;
-	ledger->deaths_seen = deaths;
-	for (link = ledger->watched.next; link != &ledger->watched; link = next) {
-		struct range *range = container_of(link, struct range, link);
-
-		next = link->next;
-		if (watch_has_died(range))
-			unwatch(range);
-	}
-}
-
 void usrc_ledger_purge_stale(void (*purge)(const void *addr))
 {
+	uint64_t lost;
+
 	pthread_mutex_lock(&ledger->lock);
-	if (ledger->open)
-		unwatch_dead();
+	lost = ledger->open ? usrc_leases_lost(watches) : ledger->leases_lost;
+	if (lost != ledger->leases_lost)
+		check_watched(ledger->table.count - ledger->nr_stale);
+	ledger->leases_lost = lost;
 	/* Bounded, since other threads may add more. */
 	for (size_t left = ledger->nr_stale; left && ledger->nr_stale; left--) {
 		struct range *range = first_range(&ledger->stale);
@@ -269,7 +270,7 @@ void usrc_ledger_purge_stale(void (*purge)(const void *addr))
 		pthread_mutex_lock(&ledger->lock);
 
 		/* If it is still there it was stale throughout, and so admitted nothing. */
-		range = usrc_range_find(&ledger->table, was.addr, was.len);
+		range = find(was.addr, was.len);
 		if (range && range->serial == was.serial)
 			forget_stale(range);
 	}

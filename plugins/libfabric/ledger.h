@@ -10,12 +10,15 @@
  *  - A range that has lost its watch is stale. It admits no entry until all that
  *    it counted are gone, because we could not tell the new from the old.
  *
- * Locks nest in this order: libfabric's, the ledger's, that of its set of watches.
+ * Locks nest in this order: libfabric's, the ledger's, that of its cache of watches.
  */
 #ifndef USRC_FABRIC_LEDGER_H
 #define USRC_FABRIC_LEDGER_H
 
 #include "core/util.h"
+
+/* How many ranges it can remember, watched or stale. */
+#define MAX_RANGES 65536
 
 #pragma GCC visibility push(hidden)
 

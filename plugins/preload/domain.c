@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include <errno.h>
 
-#include "cache/entry.h"
 #include "domain.h"
 #include "gpu.h"
 #include "watch/fork.h"

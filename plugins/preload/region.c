@@ -338,8 +338,8 @@ static __noinline struct ibv_mr *reg_mr_after_mprotect(struct ibv_pd *pd, void *
 /* A request that must not be served needs no check here: no entry has its key, or covers it. */
 static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t length, unsigned int access)
 {
-	const struct usrcache_reg *reg = NULL;
 	const struct usrc_domain *domain;
+	struct entry *entry = NULL;
 	struct ibv_mr *mr;
 	bool exact;
 
@@ -348,8 +348,8 @@ static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t length, unsig
 	domain = usrc_domain_find(pd);
 	exact = wants_exact(access);
 	if (likely(domain && domain->cache && !(access & ~PLAIN_ACCESS)))
-		reg = usrc_try_hit(domain->cache, addr, length, key_for(addr, length, access, exact));
-	mr = likely(reg) ? make_proxy(domain, reg, addr, length, access, exact) : NULL;
+		entry = usrc_hit(domain->cache, addr, length, key_for(addr, length, access, exact));
+	mr = likely(entry) ? make_proxy(domain, &entry->reg, addr, length, access, exact) : NULL;
 	if (unlikely(!mr))
 		return reg_mr_slow(pd, addr, length, access);
 	count_hit();

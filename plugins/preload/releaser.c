@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "cache/hit.h"
+#include "cache/cache.h"
 #include "libc.h"
 #include "releaser.h"
 #include "watch/fork.h"

@@ -76,6 +76,21 @@ module_includes() {
 	[ $wrong = 0 ]
 }
 
+# lib/cache/cache.h lists the cache's parts in order. Each includes only itself and those before it.
+cache_includes() {
+	local part file allowed='' wrong=0
+
+	for part in $(sed -n 's/^ \*   \([a-z]\+\)\t.*/\1/p' lib/cache/cache.h); do
+		allowed+="${allowed:+|}$part"
+		grep -sHn '^#include "cache/' "lib/cache/$part".[ch] | grep -vE "\"cache/($allowed)\.h\"" && wrong=1
+	done
+	for file in lib/cache/*.[ch]; do
+		[[ $file =~ /($allowed)\.[ch]$ ]] || { echo "$file is not in the list" && wrong=1; }
+	done
+	grep -rnE '^#include "(cache|freelist|peer)/' lib/core lib/watch && wrong=1
+	[ $wrong = 0 ]
+}
+
 module_types() {
 	local kernel module stage
 
@@ -95,6 +110,7 @@ check clang-tidy tidy
 check shellcheck shell_style
 check kernel-doc kernel_doc
 check "the module's includes" module_includes
+check "the cache's includes" cache_includes
 if [ $# = 0 ]; then
 	check "gcc -Wall -Wextra -Werror" build everything
 	for name in "${STOCK_KERNELS[@]}"; do

@@ -4,7 +4,6 @@
 #include <pthread.h>
 
 #include "libfabric/ledger.h"
-#include "libfabric/table.h"
 
 /* After ours, since it defines some of the same macros. */
 #include "helpers/harness.h"

@@ -31,7 +31,7 @@ extern "C" {
  *  - An event from the module is pending. Events are counted for the whole process,
  *    so each cache takes its lock once when any of them has an event.
  *  - It is a thread's first call, or its first since the number of entries doubled.
- *  - It races with an eviction, or is the first hit of an entry under %USRCACHE_EAGER.
+ *  - It races with an eviction.
  *  - More than 1,023 threads are alive, and this thread is one of the rest.
  *  - membarrier() is forbidden.
  *

@@ -37,9 +37,10 @@ extern "C" {
  * The identity is read before the registration and again after it. If it has changed,
  * the get starts again, and after three attempts registers uncached.
  *
- * A hit in host memory calls no provider, and costs what it would with none. A miss there
- * asks each provider about its first and last byte. Under MANUAL it asks about every page,
- * since there is no module to refuse device memory in the middle of a range.
+ * A hit in host memory calls no provider, unless it first meets the entry of a freed allocation
+ * at the same address. A miss there asks each provider about its first and last byte. Under
+ * MANUAL it asks about every page, since there is no module to refuse device memory in the middle
+ * of a range.
  *
  * Nothing tells the cache of a free. These drop entries whose identity has gone:
  *

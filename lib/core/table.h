@@ -3,8 +3,8 @@
  * A hash table of nodes that lie in their owners. Keys may repeat. A table that is all zero
  * is empty, adding cannot fail, and nothing calls malloc(). The caller does the locking.
  */
-#ifndef USRC_GUARD_TABLE_H
-#define USRC_GUARD_TABLE_H
+#ifndef USRC_TABLE_H
+#define USRC_TABLE_H
 
 #include "core/util.h"
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "core/pages.h"
-#include "table.h"
+#include "core/table.h"
 
 static size_t nr_buckets(const struct usrc_table *table)
 {
