@@ -60,21 +60,39 @@ module_for() {
 	echo "$stage/usrcache.ko"
 }
 
+fetch_backported_qemu() {
+	apt_update_once
+	suite_apt_init "$1/apt" bookworm-backports
+	suite_apt "$1/apt" unpack_packages "$1" qemu-system-x86 qemu-system-data seabios
+	rm -r "$1/apt"
+}
+
+# The kernel patches its own code, as when the first memory cgroup is made. Debian 12's QEMU 7.2 can
+# go on running a patch's breakpoint after that has gone, and the guest then oopses or hangs.
+# So there we run the QEMU of its backports, with the libraries that the installed one has brought.
+x86_qemu() {
+	local dir=$CACHE/qemu
+
+	qemu=(qemu-system-x86_64)
+	is_debian_12 || return 0
+	cached "$dir" fetch_backported_qemu
+	qemu=("$dir/usr/bin/qemu-system-x86_64" -L "$dir/usr/share/seabios" -L "$dir/usr/share/qemu")
+}
+
 # These two set guest()'s "machine", "arguments" and "port": the QEMU to run, the
 # kernel's command line, and the serial port on which the command runs.
 x86_machine() {
-	local count=$1 cpus=${2:-2} emulated=${3:-}
+	local count=$1 cpus=${2:-2} emulated=${3:-} qemu
 
+	x86_qemu
 	# Emulated "rep movsb" goes a byte at a time, so only the counting guest has it.
 	machine=(-accel 'tcg,thread=multi' -smp "$cpus,sockets=2" -cpu 'max,la57=off,erms=off,fsrm=off')
 	[ -n "$emulated" ] || ! has_kvm || machine=(-accel kvm "${machine[@]}")
 	[ -z "$count" ] || machine=(-accel tcg -icount 'shift=0,sleep=off' -smp 1 -cpu 'max,la57=off')
 	# q35: on the default machine, ACPI interrupt routing times out under KASAN.
-	machine=(qemu-system-x86_64 -M q35 "${machine[@]}" -serial chardev:console -serial stdio)
+	machine=("${qemu[@]}" -M q35 "${machine[@]}" -serial chardev:console -serial stdio)
 	# Clearing a huge page that once held code can take QEMU seconds, and init_on_alloc never yields.
 	arguments='console=ttyS0 no_timer_check init_on_alloc=0' port=/dev/ttyS1
-	# Otherwise tracing patches the scheduler, and QEMU can run the patch's breakpoint after it has gone.
-	arguments+=' trace_options=norecord-cmd'
 }
 
 arm64_machine() {
@@ -88,10 +106,6 @@ arm64_machine() {
 		-chardev 'stdio,id=job' -device 'pci-serial,chardev=job')
 	arguments="console=ttyAMA0 SYSTEM=\"$(realpath "$kernel/arm64")\"" port=/dev/ttyS0
 }
-
-# The kernel patches its own code as it boots, and QEMU can run a patch's breakpoint after that
-# has gone. No module, ours least of all, has been loaded by then.
-qemu_spoiled_boot() { grep -q 'int3: 0000' "$1" && grep -q 'Modules linked in:[[:space:]]*$' "$1"; }
 
 # guest [OPTION...] COMMAND [ARG...]
 # Fails if the command does, or if it leaves the kernel unwell. The options are
@@ -156,16 +170,13 @@ guest() {
 		-object 'memory-backend-ram,id=m0,size=2G' -numa "node,cpus=0-$((cpus / 2 - 1)),memdev=m0"
 		-object 'memory-backend-ram,id=m1,size=2G' -numa "node,cpus=$((cpus / 2))-$((cpus - 1)),memdev=m1")
 
-	for _ in 1 2; do
-		timeout --foreground -k 5 "$limit" "${machine[@]}" \
-			-m 4G -nodefaults -nic none -display none -no-reboot \
-			-kernel "$kernel/vmlinuz" -initrd "$initramfs/initramfs" \
-			-append "$arguments loglevel=5 panic=-1 oops=panic $append" \
-			-chardev "file,id=console,path=${console//,/,,}" \
-			-virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
-			-virtfs "local,path=${share//,/,,},mount_tag=results,security_model=none" || true
-		qemu_spoiled_boot "$console" || break
-	done
+	timeout --foreground -k 5 "$limit" "${machine[@]}" \
+		-m 4G -nodefaults -nic none -display none -no-reboot \
+		-kernel "$kernel/vmlinuz" -initrd "$initramfs/initramfs" \
+		-append "$arguments loglevel=5 panic=-1 oops=panic $append" \
+		-chardev "file,id=console,path=${console//,/,,}" \
+		-virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
+		-virtfs "local,path=${share//,/,,},mount_tag=results,security_model=none" || true
 
 	if grep -Eq "$KERNEL_REPORT" "$console"; then
 		grep -E -m1 -B2 -A80 "$KERNEL_REPORT" "$console" >&2
