@@ -10,7 +10,7 @@
 #include "cache/cache.h"
 #include "watch/budget.h"
 
-/* Not an errno: the memory changed, and the miss is to start again. */
+/* Not an errno: the memory changed or the plan did not fit, and the miss is to start again. */
 #define AGAIN 1
 
 enum miss_of {
@@ -26,8 +26,7 @@ struct miss {
 	bool is_repeat;		/* an earlier round has ended in AGAIN */
 	int not_cacheable;	/* 0, or why no plan is, as in struct plan */
 
-	/* The rest is zero unless the range is all one provider's. */
-	unsigned int provider;
+	unsigned int provider;	/* 0, and the rest means nothing, unless the range is all this one's */
 	uintptr_t start, end;	/* of the allocations that the request touches */
 	struct identity identity;	/* the miss owns the span, until an entry does */
 	bool was_too_large;	/* an earlier miss could not have the whole of them */
@@ -69,7 +68,10 @@ struct memory_ops {
 	 * it either sets attempt->not_cacheable, or returns an error and so ends the attempt.
 	 */
 	int (*follow)(struct usrcache *cache, struct attempt *attempt);
-	/* After a registration has failed with @err, frees something and returns 0, or gives an error. */
+	/*
+	 * After a registration has failed with @err, frees something and returns 0, or gives an
+	 * error. A kind whose registrations never fail needs none.
+	 */
 	int (*make_room)(struct usrcache *cache, struct attempt *attempt, int err);
 };
 

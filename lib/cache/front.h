@@ -40,7 +40,7 @@ struct front {
 _Static_assert(offsetof(struct front, slots) == offsetofend(struct front, table),
 	       "programs look for the slots there");
 
-/* The loads pair with the store in usrcache_local_close(), for a walk without the lock. */
+/* The loads pair with the store in usrc_holders_remove_front(), for a walk without the lock. */
 #define for_each_front(each, first)							\
 	for (struct front *each = __atomic_load_n(&(first), __ATOMIC_SEQ_CST); each;	\
 	     each = __atomic_load_n(&each->next, __ATOMIC_SEQ_CST))

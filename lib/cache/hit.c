@@ -40,12 +40,12 @@ struct entry *usrc_finish_hit(struct usrcache *cache, const struct lookup *looku
 
 	if (!entry)
 		return NULL;
-	/* No barrier may be run for a hidden entry, so only the lock can make our put show. */
+	/* Whoever hid the entry may have skipped the barrier, so our put needs the lock. */
 	if (unlikely(!entry_mark_seen(entry))) {
 		usrc_put_locked(cache, &entry->reg, false);
 		return NULL;
 	}
-	/* The entry may be in a later use than the one that we found, but our reference keeps it there. */
+	/* This may be a later use of the entry than the one we found, but it lasts until our put. */
 	if (unlikely(!entry_serves(entry, lookup)) ||
 	    (entry->provider && !is_same_allocation(cache, thread, entry, lookup->addr))) {
 		usrcache_put(cache, &entry->reg);
@@ -114,8 +114,12 @@ int usrcache_get_ex(struct usrcache *cache, const struct usrcache_request *reque
 		return err;
 	if (!cache || !reg)
 		return fail_null(cache ? "reg" : "cache");
-	if (!(copy.flags & ~USRCACHE_GET_LOOKUP))
-		entry = usrc_hit(cache, copy.addr, copy.len, copy.access);
+	if (!(copy.flags & ~USRCACHE_GET_LOOKUP)) {
+		const struct lookup lookup = { (uintptr_t)copy.addr, copy.len, copy.access, false };
+
+		if (!usrc_guess(cache, lookup.addr, lookup.len, lookup.access, &entry))
+			entry = usrc_finish_hit(cache, &lookup, entry);
+	}
 	if (!entry)
 		return usrc_get_locked(cache, NULL, &copy, reg);
 	*reg = &entry->reg;

@@ -59,15 +59,4 @@ int usrc_get_through(struct usrcache *cache, const struct front *front, const vo
 
 #pragma GCC visibility pop
 
-/* All four steps. */
-static __always_inline struct entry *usrc_hit(struct usrcache *cache, const void *addr, size_t len,
-					      unsigned int access)
-{
-	struct entry *entry;
-
-	if (likely(usrc_guess(cache, (uintptr_t)addr, len, access, &entry)))
-		return entry;
-	return usrc_finish_hit(cache, &(struct lookup) { (uintptr_t)addr, len, access, false }, entry);
-}
-
 #endif

@@ -22,7 +22,7 @@
 #include "cache/pool.h"
 #include "core/thread.h"
 
-/* One thread's part of a cache. Only that thread writes it; others read under the lock. */
+/* One thread's part of a cache. While that thread lives, others only read it, under the lock. */
 struct cache_thread {
 	struct index_probe probe;	/* finds only entries that @refs has room for */
 	struct refs *refs;		/* by entry id; it moves only under the lock */

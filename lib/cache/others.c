@@ -109,7 +109,8 @@ static size_t give_pins(struct usrc_client *client, const struct usrc_demand *de
 	struct usrcache *cache = cache_of(client);
 	size_t freed;
 
-	if (wants_registrations(demand))
+	/* A lease can be done without, so a new one that finds no room must not end all the others. */
+	if (wants_registrations(demand) || (demand->own && config_of(cache)->for_leases))
 		return 0;
 	usrc_cache_enter(cache);
 	freed = give_entries(cache, demand);

@@ -10,7 +10,10 @@
 
 _Static_assert(sizeof(struct usrc_pin) <= ENTRY_SIZE, "it lies in an entry's note");
 
-/* A peer cannot do without a watch, so it gets one even if the cache cannot keep it. */
+/*
+ * A peer cannot do without a watch, so it gets one even if the cache cannot keep it. A lease on
+ * such a watch would be over at once, so none is made.
+ */
 static int follow(struct usrcache *cache, struct attempt *attempt)
 {
 	struct usrc_device *device = usrc_client_device(&cache->client);
@@ -88,13 +91,12 @@ int usrc_pins_create(const char *name, size_t max_entries, size_t max_bytes, str
 	return configure(&config, name, max_entries, max_bytes) ?: usrc_cache_make(&config, cache);
 }
 
-int usrc_leases_create(const char *name, size_t most_entries, struct usrcache **cache)
+int usrc_leases_create(const char *name, struct usrcache **cache)
 {
 	struct cache_config config;
 	int err = configure(&config, name, 0, 0);
 
 	config.for_leases = true;
-	config.settings.max_entries = min_size(config.settings.max_entries, most_entries);
 	return err ?: usrc_cache_make(&config, cache);
 }
 
@@ -131,24 +133,28 @@ int usrc_pins_get(struct usrcache *cache, const void *addr, size_t len, bool wri
 
 bool usrc_lease_start(struct usrcache *cache, const void *addr, size_t len, struct usrc_lease *lease)
 {
+	struct usrc_pin *pin;
+	bool is_cached;
+
 	if (usrc_pins_get(cache, addr, len, true, &lease->reg))
 		return false;
-	usrc_pin_of(lease->reg)->leases++;
-	lease->phase = entry_phase(entry_of(lease->reg));
+	pin = usrc_pin_of(lease->reg);
+	/* Only this call makes pins, so a pin with no lease is the one that was made last. */
+	if (!pin->leases++)
+		pin->serial = cache->stats.registrations;
+	lease->serial = pin->serial;
+	is_cached = !entry_is_hidden(entry_of(lease->reg));
 	usrcache_put(cache, lease->reg);
-	return !(lease->phase & GENERATION_HIDDEN);
+	return is_cached;
 }
 
-/*
- * Takes the lock, and returns the lease's entry if it is still in the same use. The phase comes
- * round again after 2^29 uses of one entry, so the caller must look at each lease more often.
- */
+/* Takes the lock, and returns the lease's entry if that is live, and has not been reused. */
 static struct entry *enter_lease(struct usrcache *cache, const struct usrc_lease *lease)
 {
 	struct entry *entry = entry_of(lease->reg);
 
 	usrc_cache_enter(cache);
-	return entry_phase(entry) == lease->phase ? entry : NULL;
+	return entry->state == ENTRY_LIVE && usrc_pin_of(lease->reg)->serial == lease->serial ? entry : NULL;
 }
 
 bool usrc_lease_is_good(struct usrcache *cache, const struct usrc_lease *lease, bool is_a_use)
@@ -175,7 +181,7 @@ uint64_t usrc_leases_lost(struct usrcache *cache)
 	uint64_t count;
 
 	usrc_cache_enter(cache);
-	count = cache->ranges.retirements;
+	count = cache->ranges.host.evictions + cache->ranges.host.invalidations + cache->ranges.merges;
 	usrc_cache_leave(cache);
 	return count;
 }

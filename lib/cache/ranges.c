@@ -5,7 +5,7 @@
 void usrc_ranges_init(struct ranges *ranges, struct entry_chunks *memory,
 		      const struct usrc_settings *settings, bool has_membarrier)
 {
-	/* Counting with no lock needs the barrier, so without it a handle's put takes the call. */
+	/* A handle counts with no lock, which needs the barrier. Without that, entries get no records. */
 	usrc_entry_pool_init(&ranges->pool, memory, has_membarrier);
 	ranges->holders.pool = &ranges->pool;
 	ranges->holders.has_membarrier = has_membarrier;
@@ -75,7 +75,6 @@ void usrc_retire(struct ranges *ranges, struct entry *entry)
 	kind->bytes -= entry->reg.len;
 	list_move_tail(&cold->link, &ranges->retiring);
 	entry->state = ENTRY_RETIRING;
-	ranges->retirements++;
 }
 
 void usrc_evict_entry(struct ranges *ranges, struct entry *entry)
@@ -165,11 +164,12 @@ void usrc_settle(struct ranges *ranges, struct entry *entry, bool evict)
 {
 	if (is_inherited(&ranges->pool, entry) || entry_is_held(&ranges->holders, entry))
 		return;
-	evict |= usrc_is_forking() && entry_may_be_private(entry);
 	if (entry->state == ENTRY_HELD)
 		usrc_set_idle(ranges, entry);
 	else if (entry->state == ENTRY_LIVE && (evict || cold_of(entry)->eager))
 		usrc_retire(ranges, entry);
+	else if (entry->state == ENTRY_LIVE && usrc_is_forking() && entry_may_be_private(entry))
+		usrc_evict_entry(ranges, entry);
 }
 
 static void set_held(struct ranges *ranges, struct entry *entry)

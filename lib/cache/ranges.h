@@ -7,7 +7,8 @@
  *	free -> pending -> live -> retiring -> held -> idle -> deregistering -> free
  *
  * A pending entry that cannot be kept goes straight to held or idle, and a retiring entry that
- * nobody holds goes straight to idle. entry.h says what each state means.
+ * nobody holds goes straight to idle. An idle entry may give its watch up early, and one that the
+ * adapter refuses to deregister waits for another try. entry.h says what each state means.
  */
 #ifndef USRC_RANGES_H
 #define USRC_RANGES_H
@@ -34,7 +35,6 @@ struct ranges {
 	struct list retiring, idle, refused;
 	bool counts_lingering;		/* constant: a memlock limit binds the process */
 	uint64_t merges;
-	uint64_t retirements;		/* for whatever reason */
 	struct holders holders;
 };
 

@@ -5,8 +5,8 @@
  * An item is in exactly one place: in use by the program, in the pool (which all threads share),
  * or in a stack. Each thread has a stack, and so does each handle. The pool has room for every
  * item, so a put never allocates. A stack is open while it may be used without the lock.
- * Otherwise it is closed and holds no free item, though its count is out of date until its
- * user's next call. stack.c has the protocol.
+ * Otherwise it is closed, and holds no items but those of a call that is running, though its count
+ * is out of date until its user's next call. stack.c has the protocol.
  *
  * One mutex, list->lock, protects everything except the open stacks. None of the program's
  * code runs under it. Slabs are created and destroyed with the mutex dropped, by one
@@ -59,9 +59,10 @@ struct stack {
 	struct list link;		/* in list->open or list->closed_in_put; else its next is NULL */
 	size_t taken;			/* slots below this are stale: a closer took their items */
 	unsigned int thread;		/* the number of the thread whose it is, or 0 in a handle */
-	bool counted;			/* it is a handle in list->nr_handles; only a fork changes that */
+	bool is_handle;			/* and counts in list->nr_handles; an inherited handle does not */
 
-	bool putting;			/* its thread is in a put, and will look at the list again */
+	/* Its thread is in a put, which destroy must wait for. Only that thread writes this line. */
+	bool putting __aligned(CACHE_LINE);
 	struct usrcache_freelist_stack top __aligned(CACHE_LINE);
 	/* A put fills a slot before it learns that the stack was full. */
 	struct usrcache_item *slots[STACK_ITEMS + 1];
@@ -140,9 +141,7 @@ static inline struct usrcache_freelist **list_behind(struct stack *handle)
 /* The calling thread's stack, or NULL if it has no number. */
 static inline struct stack *own_stack(struct usrcache_freelist *list)
 {
-	unsigned int number = usrc_self->number;
-
-	return likely(number) ? &list->threads[number] : NULL;
+	return likely(usrc_self->number) ? &list->threads[usrc_self->number] : NULL;
 }
 
 static inline struct slab *slab_of(const struct usrcache_item *item)
@@ -184,13 +183,15 @@ int usrc_freelist_fail_in_child(void);
 int usrc_freelist_fail_reentry(void);
 
 /*
- * get.c and put.c: the slow paths, which take the lock. @stack is the one that the call has tried
- * without it, or NULL. A get has then lowered that stack's count by @lowered.
+ * get.c: the slow paths, which take the lock. A get has tried @stack without the lock, unless that
+ * is NULL, and lowered its count by @lowered, or for the second by one.
  */
 int usrc_freelist_get_slow(struct usrcache_freelist *list, struct stack *stack, size_t lowered,
 			   struct usrcache_item **items, size_t count);
 int usrc_freelist_wait_slow(struct usrcache_freelist *list, struct stack *stack, int64_t timeout_ns,
 			    int (*progress)(void *arg), void *arg, struct usrcache_item **item);
+
+/* put.c: the same. This one is for a put that has not touched a stack. */
 int usrc_freelist_put_slow(struct usrcache_freelist *list, struct usrcache_item *const *items,
 			   size_t count);
 /* This is for a put that has counted its items in @stack, and then found that full or closed. */
@@ -210,7 +211,7 @@ void usrc_pool_add(struct usrcache_freelist *list, struct usrcache_item *const *
 void usrc_stacks_reclaim(struct usrcache_freelist *list);
 size_t usrc_stacks_count(struct usrcache_freelist *list);
 bool usrc_stacks_in_put(const struct usrcache_freelist *list);
-/* These three are for the stack's user. */
+/* These three are for the stack's user, or for whoever has borrowed its ended thread's number. */
 void usrc_stack_empty(struct usrcache_freelist *list, struct stack *stack, size_t count);
 void usrc_stack_refill(struct usrcache_freelist *list, struct stack *stack);
 void usrc_stack_make_room(struct usrcache_freelist *list, struct stack *stack);

@@ -46,10 +46,16 @@ static struct outcome fill_pool(struct usrcache_freelist *list, size_t count, in
 {
 	const struct usrcache_freelist_attr *attr = attr_of(list);
 	uint64_t failures = list->stats.grow_failures;
+	struct stack *own = own_stack(list);
 
 	if (belongs_to_parent(list))
 		return (struct outcome) { -EPERM, false };
 	while (list->nr_free < count) {
+		/* The caller's own items cost no barrier. A get through a handle has not tried them. */
+		if (own && own->top.limit) {
+			usrc_stack_empty(list, own, own->top.count);
+			continue;
+		}
 		if (!err && !list->resizing && list->stats.items < attr->max) {
 			err = usrc_freelist_grow(list, max_size(attr->grow_by, count - list->nr_free));
 			continue;
@@ -122,6 +128,7 @@ static struct stack *begin_get(struct usrcache_freelist *list, struct stack *sta
 	if (!stack) {
 		usrc_thread_attach();
 		stack = own_stack(list);
+		lowered = 0;
 	}
 	usrc_freelist_lock(list);
 	if (stack)
@@ -223,7 +230,7 @@ int usrc_freelist_wait_slow(struct usrcache_freelist *list, struct stack *stack,
 	struct outcome outcome;
 	int cancel;
 
-	stack = begin_get(list, stack, !!stack);
+	stack = begin_get(list, stack, 1);
 	/* A thread cancelled in @progress would never decrement list->waiters. */
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
 	outcome = wait_for_item(list, deadline, progress, arg);

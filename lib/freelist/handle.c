@@ -15,7 +15,7 @@ int usrcache_freelist_local_open(struct usrcache_freelist *list,
 		return usrc_fail(-ENOMEM,
 				 "No memory for a handle: free some, or use usrcache_freelist_get().");
 	*list_behind(handle) = list;
-	handle->counted = true;
+	handle->is_handle = true;
 	usrc_freelist_lock(list);
 	list->nr_handles++;
 	usrc_freelist_unlock(list);
@@ -31,7 +31,7 @@ void usrcache_freelist_local_close(struct usrcache_freelist_local *local)
 		return;
 	handle = handle_of(local);
 	/* One that a child has inherited holds nothing, and its list may be gone. */
-	if (handle->counted) {
+	if (handle->is_handle) {
 		struct usrcache_freelist *list = *list_behind(handle);
 
 		usrc_freelist_lock(list);

@@ -77,14 +77,12 @@ static int put_one(struct usrcache_freelist *list, struct usrcache_item *item)
 int usrc_freelist_put_slow(struct usrcache_freelist *list, struct usrcache_item *const *items,
 			   size_t count)
 {
-	struct stack *stack;
 	int err = 0;
 
 	usrc_thread_attach();
-	stack = own_stack(list);
 	usrc_freelist_lock(list);
-	if (stack)
-		usrc_stack_make_room(list, stack);
+	if (usrc_self->number)
+		usrc_stack_make_room(list, own_stack(list));
 	for (size_t i = 0; i < count; i++)
 		if (items[i])
 			err = put_one(list, items[i]) ?: err;
@@ -100,7 +98,8 @@ void usrc_freelist_finish_put(struct usrcache_freelist *list, struct stack *stac
 	WRITE_ONCE(stack->putting, false);
 	/*
 	 * If a closer has taken the top item, that may be in use or freed already. Otherwise it comes
-	 * off the stack, since in a list whose stacks never open, it has yet to be checked.
+	 * off the stack, since in a list whose stacks never open, it has yet to be checked. The
+	 * other items of a bulk put need no check, and reach the pool as the closed stack is emptied.
 	 */
 	if (stack->top.count > stack->taken)
 		item = stack->slots[--stack->top.count];

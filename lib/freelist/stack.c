@@ -14,15 +14,16 @@
  *    comes after those, because that one finds it closed and blocks on the lock. The closer
  *    may or may not have seen that call's count, and the call learns which from @taken:
  *
- *		the closer saw it			it did not
- *	get	the top item is still in its slot	every item is in the pool
- *	put	the new item is in the pool		the new item is yet to be put
+ *		the closer saw that count		it did not
+ *	get	the call's items are still in the slots	every item is in the pool
+ *	put	the call's items are in the pool	they are yet to be put
  *
  * 4. So the only items that a closer can leave behind belong to a call that is still running.
  * 5. A put may thus be running although its item is in the pool, so the list must not be
  *    destroyed yet. An open handle prevents that anyway. A thread sets @putting instead.
  */
 #include <string.h>
+#include <time.h>
 
 #include "freelist/freelist.h"
 
@@ -32,7 +33,7 @@
  */
 #define COOLDOWN 256
 
-#define UNFENCED_PAUSES 50
+#define UNFENCED_SLEEP_NS 50000000
 
 #define for_each_stack(stack, head)							\
 	for (struct list *link_ = (head)->next, *next_;					\
@@ -71,15 +72,14 @@ void usrc_stack_empty(struct usrcache_freelist *list, struct stack *stack, size_
 	WRITE_ONCE(stack->top.limit, 0);
 }
 
-/* Opens the stack if it may, and returns whether it is open. Asking counts towards a cooldown's end. */
+/*
+ * Opens the stack if it may, and returns whether it is open. A closed stack is emptied first, since
+ * its count may still include items that a closer took. Asking counts towards a cooldown's end.
+ */
 static bool try_open(struct usrcache_freelist *list, struct stack *stack)
 {
 	if (stack->top.limit)
 		return true;
-	/*
-	 * Forget the items that a closer took. Even in a get that has emptied the stack there may be
-	 * some: a callback may have opened the stack since, and another thread closed it.
-	 */
 	usrc_stack_empty(list, stack, stack->top.count);
 	if (!list->use_stacks || list->waiters)
 		return false;
@@ -87,7 +87,7 @@ static bool try_open(struct usrcache_freelist *list, struct stack *stack)
 		list->cooldown--;
 		return false;
 	}
-	stack->thread = stack->counted ? 0 : stack - list->threads;
+	stack->thread = stack->is_handle ? 0 : stack - list->threads;
 	WRITE_ONCE(stack->top.limit, settings_of(list)->stack_limit);
 	list_add(&stack->link, &list->open);
 	return true;
@@ -135,6 +135,9 @@ static size_t count_now(const struct stack *stack)
  */
 static void fence_users(struct usrcache_freelist *list)
 {
+	struct timespec left = { .tv_nsec = UNFENCED_SLEEP_NS };
+	int cancel;
+
 	list->stats.reclaims++;
 	list->cooldown = COOLDOWN;
 	if (usrc_fence_threads())
@@ -144,8 +147,11 @@ static void fence_users(struct usrcache_freelist *list)
 	 * of this one barrier, wait far longer than any processor buffers a store.
 	 */
 	list->use_stacks = false;
-	for (unsigned int i = 0; i < UNFENCED_PAUSES; i++)
-		usrc_pause();
+	/* A thread cancelled here would exit with the lock held. */
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
+	while (nanosleep(&left, &left) && errno == EINTR)
+		;
+	pthread_setcancelstate(cancel, NULL);
 }
 
 /* Closes every stack, without dropping the lock. The pool then has every free item. */

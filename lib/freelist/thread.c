@@ -30,7 +30,7 @@ static inline void push(struct usrcache_freelist *list, struct stack *stack, siz
 static __noinline struct usrcache_item *get_locked(struct usrcache_freelist *list, struct stack *stack)
 {
 	struct usrcache_item *item = NULL;
-	int err = list ? usrc_freelist_get_slow(list, stack, !!stack, &item, 1) : fail_null("the list");
+	int err = list ? usrc_freelist_get_slow(list, stack, 1, &item, 1) : fail_null("the list");
 
 	if (err)
 		errno = -err;

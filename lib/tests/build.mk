@@ -17,6 +17,8 @@ $(HOST_TESTS): $(O)/%: $(O)/obj/lib/%.o $(call objects,$(HOST_TEST_HELPERS)) \
 
 $(O)/tests/barrier_test: LOCAL_LIBS = -Wl,--wrap=usrc_fence_threads
 
+$(O)/tests/freelist_destroy_test: LOCAL_LIBS = -Wl,--wrap=usrc_freelist_finish_put,--wrap=usrc_pause
+
 $(O)/tests/old_module_test: LOCAL_LIBS = -Wl,--wrap=syscall,--wrap=ioctl
 
 $(O)/tests/unload_test: LOCAL_LIBS = -ldl

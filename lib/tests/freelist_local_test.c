@@ -197,6 +197,44 @@ TEST(a_reclaim_may_come_before_or_during_a_put)
 	EXPECT_EQ(0, end());
 }
 
+TEST(a_handle_takes_its_own_threads_items_before_the_list_grows)
+{
+	struct usrcache_item *items[MAX - 8];
+
+	start(MAX, 0);
+	for (int i = 0; i < 20; i++) {
+		ASSERT_EQ(ARRAY_SIZE(items), get_each_through(local, items, ARRAY_SIZE(items)));
+		put_each(&rig, items, ARRAY_SIZE(items));
+	}
+	EXPECT_EQ(MAX, rig_stats(&rig).items);
+	EXPECT_EQ(0, end());
+}
+
+/* A thread's stack keeps its count after a reclaim, so a bulk get lowers that before it finds out. */
+TEST(a_reclaim_may_come_before_a_bulk_get)
+{
+	struct usrcache_item *items[LIMIT];
+
+	start(MAX, MAX);
+	for (size_t count = 1; count <= LIMIT / 2; count++) {
+		struct stack *own = own_stack(rig.list);
+
+		rig.list->cooldown = 0;
+		must(!usrcache_freelist_get_bulk(rig.list, items, LIMIT));
+		put_each(&rig, items, LIMIT);
+		ASSERT_LE(count, own->top.count);
+		/* The closer has seen the lowered count. */
+		own->top.count -= count;
+		reclaim();
+		own->top.count += count;
+		ASSERT_EQ(0, usrcache_freelist_get_bulk(rig.list, items, count));
+		ASSERT_EQ(count, rig_stats(&rig).in_use);
+		put_each(&rig, items, count);
+		must_have_all();
+	}
+	EXPECT_EQ(0, end());
+}
+
 TEST(closing_gives_back_only_what_no_reclaim_took)
 {
 	rig_start(&rig, MAX, 0, MAX);

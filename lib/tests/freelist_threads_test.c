@@ -128,8 +128,8 @@ static void *trim_all(void *freed)
 	return NULL;
 }
 
-/* A page fault stops the owner inside its fast path, with an item half taken. */
-TEST(a_thread_cache_is_not_emptied_under_its_owner)
+/* A page fault stops the owner inside its fast path, once it has counted its item as taken. */
+TEST(a_trim_leaves_the_item_of_a_running_get)
 {
 	struct sigaction action = { .sa_sigaction = pause_at_fault, .sa_flags = SA_SIGINFO };
 	struct usrcache_item **page = mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -142,7 +142,7 @@ TEST(a_thread_cache_is_not_emptied_under_its_owner)
 	sem_wait(&arrived);
 	trimmer = spawn(trim_all, &freed);
 	sem_wait(&arrived);
-	/* Time for a trim that did not wait to do its damage. */
+	/* Time for the trim to finish. */
 	usleep(50000);
 	dismiss(owner);
 	join(trimmer);
@@ -259,7 +259,7 @@ TEST(more_threads_than_numbers)
 	for (size_t i = 0; i < ARRAY_SIZE(threads); i++) {
 		threads[i] = spawn(keep_some, &rig);
 		sem_wait(&arrived);
-		/* The surplus threads share this thread cache. */
+		/* The surplus threads have no stack. */
 		must(!rig.list->threads[0].top.limit);
 	}
 	must_give_all_64(EAGAIN);

@@ -8,11 +8,11 @@
 #include "ledger.h"
 #include "watch/fork.h"
 
-/* Sixteen of libfabric's caches at their default size. The other ranges are for the stale. */
-#define MAX_WATCHES (MAX_RANGES / 4)
-
-/* How many watched ranges are looked at for each new one, to find those whose watch has gone. */
-#define CHECKS_PER_RANGE 2
+/*
+ * This is sixteen of libfabric's caches at their default size, and leaves the other records for
+ * stale ranges. The cache's limits cannot do instead, since any number of ranges may share a pin.
+ */
+#define MAX_WATCHED (MAX_RANGES / 4)
 
 /* An exact address and length, for which libfabric may have entries. */
 struct range {
@@ -31,7 +31,7 @@ struct ledger {
 	bool open;
 	bool hears_drops;	/* libfabric reports drops, as the first refusal shows */
 	bool refused;		/* the next drop is of an entry that we never counted */
-	struct list watched;	/* those that were not stale when we last looked */
+	struct list watched;	/* not stale when we last looked; least recently used first */
 	struct list stale, free;
 	size_t nr_stale;
 	uint64_t leases_lost;	/* when we last looked at all of them */
@@ -52,7 +52,7 @@ static uintptr_t last_serial;
 
 int usrc_ledger_create(void)
 {
-	int err = usrc_leases_create("libfabric watches", MAX_WATCHES, &watches);
+	int err = usrc_leases_create("libfabric watches", &watches);
 
 	if (err)
 		return err;
@@ -122,25 +122,13 @@ static void unwatch(struct range *range)
 	make_stale(range);
 }
 
-/* Looks at the next @count watched ranges in turn, since the cache does not say which it evicts. */
-static void check_watched(size_t count)
-{
-	while (count-- && !list_empty(&ledger->watched)) {
-		struct range *range = first_range(&ledger->watched);
-
-		if (usrc_lease_is_good(watches, &range->lease, false))
-			list_move_tail(&range->link, &ledger->watched);
-		else
-			make_stale(range);
-	}
-}
-
 static void start_watching(const void *addr, size_t len)
 {
 	struct usrc_lease lease;
 	struct range *range;
 
-	check_watched(CHECKS_PER_RANGE);
+	if (ledger->table.count - ledger->nr_stale == MAX_WATCHED)
+		unwatch(first_range(&ledger->watched));
 	if (ledger->table.count == MAX_RANGES || !usrc_lease_start(watches, addr, len, &lease))
 		return;
 	if (list_empty(&ledger->free)) {
@@ -159,8 +147,12 @@ static struct range *look_up(const void *addr, size_t len)
 {
 	struct range *range = find(addr, len);
 
-	if (!is_watched(range) || usrc_lease_is_good(watches, &range->lease, true))
+	if (!is_watched(range))
 		return range;
+	if (usrc_lease_is_good(watches, &range->lease, true)) {
+		list_move_tail(&range->link, &ledger->watched);
+		return range;
+	}
 	make_stale(range);
 	return range->entries ? range : NULL;
 }
@@ -251,15 +243,28 @@ void usrc_ledger_dropped(const void *addr, size_t len)
 	pthread_mutex_unlock(&ledger->lock);
 }
 
+/* The cache says that some leases were lost, but not which. */
+static void find_stale(void)
+{
+	uint64_t lost = usrc_leases_lost(watches);
+
+	if (lost == ledger->leases_lost)
+		return;
+	ledger->leases_lost = lost;
+	for (struct list *link = ledger->watched.next, *next; link != &ledger->watched; link = next) {
+		struct range *range = container_of(link, struct range, link);
+
+		next = link->next;
+		if (!usrc_lease_is_good(watches, &range->lease, false))
+			make_stale(range);
+	}
+}
+
 void usrc_ledger_purge_stale(void (*purge)(const void *addr))
 {
-	uint64_t lost;
-
 	pthread_mutex_lock(&ledger->lock);
-	lost = ledger->open ? usrc_leases_lost(watches) : ledger->leases_lost;
-	if (lost != ledger->leases_lost)
-		check_watched(ledger->table.count - ledger->nr_stale);
-	ledger->leases_lost = lost;
+	if (ledger->open)
+		find_stale();
 	/* Bounded, since other threads may add more. */
 	for (size_t left = ledger->nr_stale; left && ledger->nr_stale; left--) {
 		struct range *range = first_range(&ledger->stale);

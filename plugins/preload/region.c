@@ -335,6 +335,18 @@ static __noinline struct ibv_mr *reg_mr_after_mprotect(struct ibv_pd *pd, void *
 	return reg_mr_slow(pd, addr, length, access);
 }
 
+/* The rest of a hit may run a provider or a callback, neither of which is to change errno. */
+static __noinline struct entry *finish_hit(struct usrcache *cache, const void *addr, size_t length,
+					   unsigned int key, struct entry *counted)
+{
+	int saved_errno = errno;
+	struct entry *entry = usrc_finish_hit(cache, &(struct lookup) { (uintptr_t)addr, length, key, false },
+					      counted);
+
+	errno = saved_errno;
+	return entry;
+}
+
 /* A request that must not be served needs no check here: no entry has its key, or covers it. */
 static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t length, unsigned int access)
 {
@@ -347,8 +359,12 @@ static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t length, unsig
 		return reg_mr_after_mprotect(pd, addr, length, access);
 	domain = usrc_domain_find(pd);
 	exact = wants_exact(access);
-	if (likely(domain && domain->cache && !(access & ~PLAIN_ACCESS)))
-		entry = usrc_hit(domain->cache, addr, length, key_for(addr, length, access, exact));
+	if (likely(domain && domain->cache && !(access & ~PLAIN_ACCESS))) {
+		unsigned int key = key_for(addr, length, access, exact);
+
+		if (unlikely(!usrc_guess(domain->cache, (uintptr_t)addr, length, key, &entry)) && entry)
+			entry = finish_hit(domain->cache, addr, length, key, entry);
+	}
 	mr = likely(entry) ? make_proxy(domain, &entry->reg, addr, length, access, exact) : NULL;
 	if (unlikely(!mr))
 		return reg_mr_slow(pd, addr, length, access);

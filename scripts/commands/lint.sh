@@ -80,10 +80,10 @@ module_includes() {
 cache_includes() {
 	local part file allowed='' wrong=0
 
-	for part in $(sed -n 's/^ \*   \([a-z]\+\)\t.*/\1/p' lib/cache/cache.h); do
+	while read -r part; do
 		allowed+="${allowed:+|}$part"
 		grep -sHn '^#include "cache/' "lib/cache/$part".[ch] | grep -vE "\"cache/($allowed)\.h\"" && wrong=1
-	done
+	done < <(sed -n 's/^ \*   \([a-z]\+\)\t.*/\1/p' lib/cache/cache.h)
 	for file in lib/cache/*.[ch]; do
 		[[ $file =~ /($allowed)\.[ch]$ ]] || { echo "$file is not in the list" && wrong=1; }
 	done

@@ -2,6 +2,7 @@
 /* The ledger on the real module, called as libfabric does, in orders that are hard to provoke. */
 #include <fcntl.h>
 #include <pthread.h>
+#include <usrcache/cache.h>
 
 #include "libfabric/ledger.h"
 
@@ -178,6 +179,51 @@ TEST(full_table_forgets_nothing)
 	usrc_ledger_purge_stale(count_purge);
 	EXPECT_EQ(MAX_RANGES, purges);
 	EXPECT_TRUE(admitted_second_time(buffer, PAGE));
+}
+
+TEST(ranges_that_share_their_pages_do_not_fill_the_table)
+{
+	char *buffer = map_anon(NULL, PAGE), *other = map_anon(NULL, PAGE);
+
+	start();
+	for (size_t i = 0; i < MAX_RANGES; i++)
+		ASSERT_FALSE(usrc_ledger_admit(buffer + i % 256, 1 + i / 256));
+	EXPECT_TRUE(admitted_second_time(other, PAGE));
+}
+
+TEST(a_range_that_cannot_be_pinned_costs_the_others_nothing)
+{
+	const struct usrcache_attr attr = {
+		.size = sizeof(attr), .reg = reg_nothing, .dereg = dereg_nothing, .max_bytes = SIZE_MAX
+	};
+	char *buffer = map_anon(NULL, LEN), *large = map_anon(NULL, 2 * LEN);
+	const struct usrcache_reg *reg;
+	struct usrcache *cache;
+
+	limit_memlock(16 * LEN);
+	start();
+	must(!usrcache_create(&attr, &cache));
+	ASSERT_EQ(0, usrcache_get(cache, map_anon(NULL, 15 * LEN), 15 * LEN, 0, &reg));
+	ASSERT_TRUE(admitted_second_time(buffer, LEN));
+	EXPECT_FALSE(admitted_second_time(large, 2 * LEN));
+	EXPECT_TRUE(usrc_ledger_vouch(buffer, LEN));
+}
+
+/* The cache reuses the entry of a pin that has ended, even for a pin of the very same pages. */
+TEST(a_new_pin_does_not_vouch_for_an_old_range)
+{
+	char *buffer = map_anon(NULL, PAGE);
+
+	start();
+	ASSERT_TRUE(admitted_second_time(buffer, 100));
+	for (size_t len = 101; len < 110; len++) {
+		must(!madvise(buffer, PAGE, MADV_DONTNEED));
+		ASSERT_TRUE(admitted_second_time(buffer, len));
+	}
+	EXPECT_FALSE(usrc_ledger_vouch(buffer, 100));
+	for (size_t len = 101; len < 109; len++)
+		EXPECT_FALSE(usrc_ledger_vouch(buffer, len));
+	EXPECT_TRUE(usrc_ledger_vouch(buffer, 109));
 }
 
 TEST(fork_ends_a_watch_of_private_memory)

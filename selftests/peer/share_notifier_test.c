@@ -211,7 +211,7 @@ TEST_F(newcomer, keeps_arriving)
 
 int main(int argc, char **argv)
 {
-	/* The kernel patches its own code for the first machine and the last, which can hang QEMU. */
+	/* The kernel patches its own code for the first machine and the last, which can hang an old QEMU. */
 	create_machine();
 	return test_harness_run(argc, argv);
 }

@@ -27,6 +27,9 @@ extern "C" {
  * Or the owner shares a range of addresses, up to all that it has, and pins nothing.
  * Whoever gets that token attaches any part, and sees what is mapped there now.
  *
+ * A peer keeps its pins as a cache keeps its entries. So once several threads have exported,
+ * ending a pin can take a membarrier() call.
+ *
  * After an error the destination may be partly written. In a forked child a peer
  * has no exports, shares or mappings; ending the parent's does nothing.
  */
