@@ -3,6 +3,7 @@
 $(foreach name,hit_usrcache hit_local hit_table hit_tail device_hit,\
 	$(eval $(call program,bench/$(name),bench/$(name).c bench/measure.c,usrcache)))
 $(eval $(call program,bench/cost,bench/cost.c bench/measure.c examples/loopback.c,usrcache-verbs usrcache,libibverbs))
+$(eval $(call program,bench/pool,bench/pool.c bench/measure.c examples/loopback.c,usrcache-verbs usrcache,libibverbs))
 $(eval $(call program,bench/peer,bench/peer.c bench/measure.c,usrcache))
 SHARE_BENCH := bench/share_common.c bench/measure.c
 $(eval $(call program,bench/share,bench/share.c $(SHARE_BENCH),usrcache))

@@ -8,7 +8,6 @@
 #include "compat.h"
 #include "file.h"
 #include "parts.h"
-#include "watch/compare.h"
 #include "watch/lifetime.h"
 
 static void context_free(struct usrcache_context *ctx)

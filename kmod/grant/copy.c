@@ -55,14 +55,17 @@ static __always_inline void copy_all(struct page *const *pinned, size_t offset,
 }
 
 /* Returns false if it stopped at a page of the buffer that needs faulting in. */
-static bool copy_pages(struct transfer *t, struct page *const *pinned)
+static bool copy_pages(struct transfer *t, const struct usrcache_pins *pins)
 {
 	size_t todo = min_t(unsigned long, t->left, CHUNK), offset = offset_in_page(t->offset);
+	long nr = DIV_ROUND_UP(offset + todo, PAGE_SIZE);
+	struct page *run[DIV_ROUND_UP(CHUNK, PAGE_SIZE) + 1];
+	struct page *const *pinned = usrcache_pins_at(pins, t->offset >> PAGE_SHIFT, &nr, run);
 	struct iov_iter iter;
 	size_t done;
 
+	todo = min_t(size_t, todo, (nr << PAGE_SHIFT) - offset);
 	iov_iter_ubuf(&iter, t->write ? ITER_SOURCE : ITER_DEST, t->buf, todo);
-	pinned += t->offset >> PAGE_SHIFT;
 	pagefault_disable();
 	if (t->write)
 		copy_all(pinned, offset, &iter, true);
@@ -98,7 +101,7 @@ static int copy_chunk(struct usrcache_grant *grant, const struct usrcache_terms 
 	if (watch && !t->confirmed)
 		suspect = usrcache_watch_is_suspect(watch);
 	if (watch && !suspect) {
-		faulted = !copy_pages(t, watch->pages.pinned);
+		faulted = !copy_pages(t, &watch->pages.pins);
 		/*
 		 * Finish reading the data before checking for an invalidation. The notifier
 		 * marks the watch before the owner's page tables change, and their TLB flush

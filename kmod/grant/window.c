@@ -49,7 +49,8 @@ static vm_fault_t window_fault(struct vm_fault *vmf)
 	read_lock(&grant->lock);
 	watch = usrcache_grant_watch(grant);
 	if (watch)
-		page = watch->pages.pinned[(grant->offset >> PAGE_SHIFT) + vmf->pgoff];
+		page = usrcache_pinned_page(&watch->pages.pins,
+					    (grant->offset >> PAGE_SHIFT) + vmf->pgoff);
 	read_unlock(&grant->lock);
 	if (page)
 		ret = vmf_insert_pfn(vmf->vma, vmf->address, page_to_pfn(page));

@@ -8,27 +8,10 @@
 #include <linux/mm.h>
 
 #include "compat.h"
+#include "core/pmd.h"
 #include "share/page_tables.h"
 
 #if defined(CONFIG_X86_64) || defined(CONFIG_ARM64)
-/* Returns a copy of an address's entry in the middle level, or an empty one. */
-static pmd_t read_pmd(struct mm_struct *mm, unsigned long addr)
-{
-	pgd_t *pgd = pgd_offset(mm, addr);
-	p4d_t *p4d;
-	pud_t pud;
-
-	if (pgd_none(READ_ONCE(*pgd)))
-		return __pmd(0);
-	p4d = p4d_offset(pgd, addr);
-	if (p4d_none(READ_ONCE(*p4d)))
-		return __pmd(0);
-	pud = READ_ONCE(*pud_offset(p4d, addr));
-	if (!pud_present(pud) || pud_bad(pud))
-		return __pmd(0);
-	return READ_ONCE(*pmd_offset(&pud, addr));
-}
-
 static bool is_table(pmd_t pmd)
 {
 	return pmd_present(pmd) && !pmd_trans_huge(pmd) && !pmd_bad(pmd);
@@ -89,7 +72,7 @@ struct usrcache_entry_masks usrcache_page_tables_read(struct mm_struct *mm, unsi
 	rcu_read_lock();
 	for (; from < to; from = next) {
 		unsigned long at = addr + from * PAGE_SIZE;
-		pmd_t pmd = read_pmd(mm, at);
+		pmd_t pmd = usrcache_read_pmd(mm, at);
 
 		next = min_t(unsigned int, to, from + PTRS_PER_PTE - pte_index(at));
 		if (pmd_none(pmd))
@@ -120,7 +103,7 @@ bool usrcache_page_tables_clear_young(struct mm_struct *mm, unsigned long addr, 
 	pmd_t pmd;
 
 	rcu_read_lock();
-	pmd = read_pmd(mm, addr);
+	pmd = usrcache_read_pmd(mm, addr);
 	for (pte = is_table(pmd) ? pte_offset_kernel(&pmd, addr) : NULL; pte && nr; nr--, pte++) {
 		pte_t entry = READ_ONCE(*pte);
 

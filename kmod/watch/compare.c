@@ -11,15 +11,48 @@
  * the watch again and advances the counter, so the owner will come back for it. Nothing
  * is retried, so a storm of harmless events neither starves a reader nor kills a watch.
  */
+#include <linux/bitmap.h>
 #include <linux/poll.h>
-#include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 
 #include "compat.h"
 #include "watch/borrower.h"
 #include "watch/compare.h"
-#include "watch/lifetime.h"
+#include "watch/match.h"
 #include "watch/trace.h"
+
+/*
+ * Compares the parts of a range whose blocks are marked. It reads the marks with no lock. Those
+ * that it must see were made before it began, and only its own caller clears any.
+ */
+static enum usrcache_verdict compare_marked(struct usrcache_watch *watch, const unsigned long *marks,
+					    struct usrcache_comparison *what)
+{
+	unsigned long end = what->end, base = ALIGN_DOWN(watch->range.start, SZ_2M);
+	unsigned long limit = usrcache_block_number(watch, end - 1) + 1;
+	enum usrcache_verdict verdict = USRCACHE_SAME;
+
+	while (what->start < end && verdict == USRCACHE_SAME) {
+		unsigned long block = find_next_bit(marks, limit, usrcache_block_number(watch, what->start));
+
+		if (block >= limit)
+			break;
+		what->start = max(what->start, base + block * SZ_2M);
+		what->end = min(end, base + (block + 1) * SZ_2M);
+		verdict = usrcache_pages_compare(&watch->pages, watch->ctx->mm, what);
+	}
+	return verdict;
+}
+
+/* For a watch that has just stopped being a suspect. */
+static void clear_marks(struct usrcache_watch *watch)
+{
+	unsigned long first = usrcache_block_number(watch, watch->suspect_start);
+
+	if (watch->suspect_blocks && watch->suspect_start < watch->suspect_end)
+		bitmap_clear(watch->suspect_blocks, first,
+			     usrcache_block_number(watch, watch->suspect_end - 1) - first + 1);
+}
 
 /*
  * Compares the suspect range, for the invalidations up to number *@seq. The worker gives up
@@ -36,6 +69,7 @@ static enum usrcache_verdict compare_pages(struct usrcache_watch *watch, enum us
 		.wait = wait,
 		.remapped = watch->unmapped_seq > atomic64_read(&watch->verified_seq),
 	};
+	const unsigned long *marks = watch->suspect_blocks;
 	enum usrcache_verdict verdict;
 
 	if (watch->resume_seq && wait != USRCACHE_WAIT_KILLABLE) {
@@ -43,7 +77,8 @@ static enum usrcache_verdict compare_pages(struct usrcache_watch *watch, enum us
 		*seq = watch->resume_seq;
 	}
 	spin_unlock(&ctx->space->lock);
-	verdict = usrcache_pages_compare(&watch->pages, ctx->mm, &what);
+	verdict = marks ? compare_marked(watch, marks, &what) :
+			  usrcache_pages_compare(&watch->pages, ctx->mm, &what);
 	trace_usrcache_compare(watch, verdict);
 	spin_lock(&ctx->space->lock);
 
@@ -63,7 +98,6 @@ static bool compare_watch(struct usrcache_watch *watch, enum usrcache_wait wait)
 	struct usrcache_context *ctx = watch->ctx;
 	enum usrcache_verdict verdict = USRCACHE_BUSY;
 
-	list_move_tail(&watch->queue, &ctx->suspects);
 	if (wait == USRCACHE_WAIT_KILLABLE && usrcache_space_wait(ctx->space, &watch->range, wanted))
 		return false;
 
@@ -80,9 +114,29 @@ static bool compare_watch(struct usrcache_watch *watch, enum usrcache_wait wait)
 		return verdict != USRCACHE_BUSY;
 
 	atomic64_set(&watch->verified_seq, seq);
-	if (!usrcache_watch_is_suspect(watch))
+	if (!usrcache_watch_is_suspect(watch)) {
 		list_del_init(&watch->queue);
+		clear_marks(watch);
+	}
 	return seq >= wanted;
+}
+
+/**
+ * usrcache_compare_unpublished() - Decide about a new watch, if it is a suspect already
+ * @watch: The watch, which the current task is making.
+ *
+ * The faults that pin a range can themselves be invalidations, as when they replace the zero page.
+ * For a large range the comparison is long. In read() it would hold the context's mutex, and so
+ * keep all of the process's other threads waiting.
+ */
+void usrcache_compare_unpublished(struct usrcache_watch *watch)
+{
+	struct usrcache_space *space = watch->ctx->space;
+
+	spin_lock(&space->lock);
+	if (usrcache_watch_is_suspect(watch))
+		compare_watch(watch, USRCACHE_WAIT_KILLABLE);
+	spin_unlock(&space->lock);
 }
 
 /* The worker takes page faults only when peers depend on the answer. */
@@ -93,8 +147,14 @@ static enum usrcache_wait wait_for(const struct usrcache_watch *watch, bool is_o
 	return usrcache_watch_has_peers(watch) ? USRCACHE_WAIT_BOUNDED : USRCACHE_WAIT_NEVER;
 }
 
-/* Returns false if trying again later could decide more. The mm must have a user. */
-static bool compare_suspects(struct usrcache_context *ctx, bool is_owner)
+/**
+ * usrcache_compare_suspects() - Decide about an open's suspects
+ * @ctx: The open, whose mutex is held. Its mm must have a user.
+ * @is_owner: The caller is one of the owner's tasks, and may wait for anything.
+ *
+ * Return: False if trying again later could decide more.
+ */
+bool usrcache_compare_suspects(struct usrcache_context *ctx, bool is_owner)
 {
 	bool done = true;
 	LIST_HEAD(batch);
@@ -106,6 +166,7 @@ static bool compare_suspects(struct usrcache_context *ctx, bool is_owner)
 	while (!list_empty(&batch) && !fatal_signal_pending(current)) {
 		struct usrcache_watch *watch = list_first_entry(&batch, struct usrcache_watch, queue);
 
+		list_move_tail(&watch->queue, &ctx->suspects);
 		done &= compare_watch(watch, wait_for(watch, is_owner));
 		spin_unlock(&ctx->space->lock);
 		usrcache_borrowers_wake(watch);
@@ -118,44 +179,4 @@ static bool compare_suspects(struct usrcache_context *ctx, bool is_owner)
 		wake_up_interruptible_poll(&ctx->readers, EPOLLIN | EPOLLRDNORM);
 	spin_unlock(&ctx->space->lock);
 	return done;
-}
-
-/**
- * usrcache_compare_for_owner() - Decide about every suspect, and unpin the dead
- * @ctx: An open of the current address space, whose mutex is held.
- *
- * Afterwards every watch that an earlier invalidation killed is on the dead list,
- * unless the caller is being killed.
- */
-void usrcache_compare_for_owner(struct usrcache_context *ctx)
-{
-	compare_suspects(ctx, true);
-	usrcache_unpin_dying(ctx);
-}
-
-/**
- * usrcache_compare_work() - The worker: compares and unpins when the owner does not read
- * @work: An open's work item.
- *
- * All users share the workers, so it waits for nothing whose length the owner controls.
- * A suspect that needs a page fault is left for read(), unless it has peers.
- */
-void usrcache_compare_work(struct work_struct *work)
-{
-	struct usrcache_context *ctx = container_of(work, struct usrcache_context, work.work);
-
-	if (!mutex_trylock(&ctx->mutex)) {
-		usrcache_run_worker_later(ctx);
-		return;
-	}
-	if (mmget_not_zero(ctx->mm)) {
-		if (!compare_suspects(ctx, false))
-			usrcache_run_worker_later(ctx);
-		mmput_async(ctx->mm);
-		usrcache_unpin_dying(ctx);
-	} else {
-		/* The owner has gone, so nobody can read, whoever still holds the descriptor. */
-		usrcache_watch_destroy_all(ctx);
-	}
-	mutex_unlock(&ctx->mutex);
 }

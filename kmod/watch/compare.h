@@ -2,9 +2,9 @@
 #ifndef USRCACHE_COMPARE_H
 #define USRCACHE_COMPARE_H
 
-#include "core/context.h"
+#include "watch/watch.h"
 
-void usrcache_compare_for_owner(struct usrcache_context *ctx);
-void usrcache_compare_work(struct work_struct *work);
+void usrcache_compare_unpublished(struct usrcache_watch *watch);
+bool usrcache_compare_suspects(struct usrcache_context *ctx, bool is_owner);
 
 #endif

@@ -10,12 +10,16 @@
  * half of its id is its index there. A full cache ends one watch for each that it makes,
  * so the open keeps one struct spare, which saves both the allocation and the index.
  */
+#include <linux/bitmap.h>
 #include <linux/mm.h>
+#include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 
+#include "compat.h"
 #include "core/charge.h"
 #include "watch/borrower.h"
+#include "watch/compare.h"
 #include "watch/lifetime.h"
 #include "watch/trace.h"
 
@@ -77,11 +81,18 @@ static void watch_unpin(struct usrcache_watch *watch)
 {
 	struct usrcache_context *ctx = watch->ctx;
 
-	if (!watch->pages.pinned)
+	if (!usrcache_pins_exist(&watch->pages.pins))
 		return;
 	usrcache_pages_unpin(&watch->pages);
 	usrcache_uncharge_pages(ctx->space, watch->pages.nr);
 	usrcache_count(&ctx->counts, USRCACHE_PINNED_BYTES, -((s64)watch->pages.nr << PAGE_SHIFT));
+}
+
+static void leave_tree(struct usrcache_watch *watch)
+{
+	usrcache_uncharge_watch(watch->ctx->space, &watch->range);
+	/* Only now is the notifier done with them. */
+	kvfree(watch->suspect_blocks);
 }
 
 /* Frees a watch that is not published. */
@@ -90,9 +101,60 @@ static void watch_free(struct usrcache_watch *watch)
 	struct usrcache_context *ctx = watch->ctx;
 
 	watch_unpin(watch);
-	usrcache_uncharge_watch(ctx->space, &watch->range);
+	leave_tree(watch);
 	usrcache_count(&ctx->counts, USRCACHE_WATCHES, -1);
 	replace_spare(ctx, watch);
+}
+
+/*
+ * A watch is unpinned only after it has died or been unpublished, both of which need the space's
+ * lock. If it is not even a suspect, its pins are of the pages that are mapped now.
+ */
+static bool can_share_pins(const struct usrcache_watch *other, const struct usrcache_watch *watch)
+{
+	return other->published && other->range.start == watch->range.start &&
+	       other->range.last == watch->range.last && other->pages.write == watch->pages.write &&
+	       !usrcache_watch_is_dead(other) && !usrcache_watch_is_suspect(other) && !other->reprotected;
+}
+
+/* A pool is often registered with several adapters. Its later watches use the first one's pins. */
+static bool share_pins(struct usrcache_space *space, struct usrcache_watch *watch)
+{
+	unsigned long start = watch->range.start;
+	struct interval_tree_node *node;
+
+	lockdep_assert_held(&space->lock);
+
+	for (node = interval_tree_iter_first(&space->ranges, start, start); node;
+	     node = interval_tree_iter_next(node, start, start)) {
+		struct usrcache_watch *other = container_of(node, struct usrcache_watch, range);
+
+		if (can_share_pins(other, watch)) {
+			usrcache_pages_share(&watch->pages, &other->pages);
+			return true;
+		}
+	}
+	return false;
+}
+
+/* Gives a large watch its suspect_blocks, and its pins. */
+static int set_up_large(struct usrcache_watch *watch)
+{
+	unsigned long blocks = usrcache_block_number(watch, watch->range.last) + 1, *marks;
+	struct usrcache_space *space = watch->ctx->space;
+	bool shares;
+
+	marks = kvcalloc(BITS_TO_LONGS(blocks), sizeof(*marks), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	if (!marks)
+		return -ENOMEM;
+
+	spin_lock(&space->lock);
+	watch->suspect_blocks = marks;
+	if (usrcache_watch_is_suspect(watch) && watch->suspect_start < watch->suspect_end)
+		usrcache_watch_mark_blocks(watch, watch->suspect_start, watch->suspect_end);
+	shares = share_pins(space, watch);
+	spin_unlock(&space->lock);
+	return shares ? 0 : usrcache_pages_pin(&watch->pages);
 }
 
 static struct usrcache_watch *watch_create(struct usrcache_context *ctx,
@@ -130,7 +192,8 @@ static struct usrcache_watch *watch_create(struct usrcache_context *ctx,
 	err = usrcache_space_wait(ctx->space, &watch->range, ctx->space->seq);
 	spin_unlock(&ctx->space->lock);
 	if (!err)
-		err = usrcache_pages_pin(&watch->pages);
+		err = usrcache_pages_are_large(&watch->pages) ? set_up_large(watch) :
+								usrcache_pages_pin(&watch->pages);
 	if (err)
 		goto err_uncharge;
 
@@ -140,7 +203,7 @@ static struct usrcache_watch *watch_create(struct usrcache_context *ctx,
 
 err_uncharge:
 	usrcache_uncharge_pages(ctx->space, watch->pages.nr);
-	usrcache_uncharge_watch(ctx->space, &watch->range);
+	leave_tree(watch);
 err_free:
 	replace_spare(ctx, watch);
 	return ERR_PTR(err);
@@ -153,8 +216,8 @@ static int check_range(u64 addr, u64 len)
 	/* This also refuses tagged addresses, which no notifier would name. */
 	if (addr + len > TASK_SIZE_MAX)
 		return -EFAULT;
-	/* kvmalloc() would warn about an array of more pages than this. */
-	return len >> PAGE_SHIFT > INT_MAX / sizeof(struct page *) ? -EFBIG : 0;
+	/* kvmalloc() would warn about an array of many more blocks than this. */
+	return len / SZ_2M > INT_MAX / 16 ? -EFBIG : 0;
 }
 
 /* Writes the two outputs. That is cheaper than copying the whole struct back. */
@@ -191,6 +254,8 @@ int usrcache_ioctl_watch(const struct usrcache_call *call)
 	watch = watch_create(ctx, arg);
 	if (IS_ERR(watch))
 		return PTR_ERR(watch);
+	if (usrcache_pages_are_large(&watch->pages))
+		usrcache_compare_unpublished(watch);
 	err = describe(call, watch) ?: mutex_lock_killable(&ctx->mutex);
 	if (err) {
 		watch_free(watch);
@@ -230,13 +295,11 @@ int usrcache_ioctl_unwatch(const struct usrcache_call *call)
 	return 0;
 }
 
-/**
- * usrcache_unpin_dying() - End the borrowers and pins of dead watches, and queue them for read()
- * @ctx: The open, whose mutex is held.
- *
- * It stops early if the caller is being killed.
+/*
+ * Ends the borrowers and pins of dead watches, and queues them for read(). It needs the open's
+ * mutex, and stops early if the caller is being killed.
  */
-void usrcache_unpin_dying(struct usrcache_context *ctx)
+static void unpin_dying(struct usrcache_context *ctx)
 {
 	struct usrcache_watch *watch;
 
@@ -280,4 +343,44 @@ void usrcache_watch_destroy_all(struct usrcache_context *ctx)
 		cond_resched();
 	}
 	replace_spare(ctx, NULL);
+}
+
+/**
+ * usrcache_compare_for_owner() - Decide about every suspect, and unpin the dead
+ * @ctx: An open of the current address space, whose mutex is held.
+ *
+ * Afterwards every watch that an earlier invalidation killed is on the dead list,
+ * unless the caller is being killed.
+ */
+void usrcache_compare_for_owner(struct usrcache_context *ctx)
+{
+	usrcache_compare_suspects(ctx, true);
+	unpin_dying(ctx);
+}
+
+/**
+ * usrcache_compare_work() - The worker: compares and unpins when the owner does not read
+ * @work: An open's work item.
+ *
+ * All users share the workers, so it waits for nothing whose length the owner controls.
+ * A suspect that needs a page fault is left for read(), unless it has peers.
+ */
+void usrcache_compare_work(struct work_struct *work)
+{
+	struct usrcache_context *ctx = container_of(work, struct usrcache_context, work.work);
+
+	if (!mutex_trylock(&ctx->mutex)) {
+		usrcache_run_worker_later(ctx);
+		return;
+	}
+	if (mmget_not_zero(ctx->mm)) {
+		if (!usrcache_compare_suspects(ctx, false))
+			usrcache_run_worker_later(ctx);
+		mmput_async(ctx->mm);
+		unpin_dying(ctx);
+	} else {
+		/* The owner has gone, so nobody can read, whoever still holds the descriptor. */
+		usrcache_watch_destroy_all(ctx);
+	}
+	mutex_unlock(&ctx->mutex);
 }

@@ -10,8 +10,10 @@ void usrcache_watch_exit(void);
 int usrcache_ioctl_watch(const struct usrcache_call *call);
 int usrcache_ioctl_unwatch(const struct usrcache_call *call);
 
-void usrcache_unpin_dying(struct usrcache_context *ctx);
 void usrcache_watch_destroy(struct usrcache_watch *watch);
 void usrcache_watch_destroy_all(struct usrcache_context *ctx);
+
+void usrcache_compare_for_owner(struct usrcache_context *ctx);
+void usrcache_compare_work(struct work_struct *work);
 
 #endif

@@ -1,18 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Pinning a range, and telling later whether it still maps the same pages.
+ * Pinning a range.
  *
- * A pinned page is neither moved nor reused, so equal pointers mean the same
- * memory. In a private mapping only exclusive anonymous pages are pinned:
- * anything else would be left behind by the next write.
+ * In a private mapping only exclusive anonymous pages are pinned: anything else would be
+ * left behind by the next write.
  */
 #include <linux/hugetlb.h>
-#include <linux/magic.h>
 #include <linux/sched/signal.h>
 #include <linux/shmem_fs.h>
 #include <linux/slab.h>
 
 #include "compat.h"
+#include "core/pmd.h"
 #include "watch/pages.h"
 
 /*
@@ -21,11 +20,8 @@
  * if one page is mapped throughout. Between the limit and 2^31 there is room for
  * 14,000 tasks to do that at once.
  */
-#define PIN_BATCH	128
+#define PIN_BATCH	128UL
 #define MAX_REFCOUNT	(1 << 28)
-
-#define UNPIN_BATCH	4096
-#define COMPARE_BATCH	32
 
 /* The part of a range that lies in one mapping. */
 struct extent {
@@ -33,16 +29,6 @@ struct extent {
 	bool private;
 	bool may_force;
 };
-
-static void unpin(struct page **pinned, unsigned long nr, bool dirty)
-{
-	while (nr > UNPIN_BATCH) {
-		nr -= UNPIN_BATCH;
-		unpin_user_pages_dirty_lock(pinned + nr, UNPIN_BATCH, dirty);
-		cond_resched();
-	}
-	unpin_user_pages_dirty_lock(pinned, nr, dirty);
-}
 
 /*
  * Tells whether a driver decides what is mapped here. Some map ordinary pages: a GPU's managed
@@ -113,6 +99,18 @@ int usrcache_check_protection(unsigned long addr, unsigned long end, bool write)
 static bool is_shared_hugetlb(struct vm_area_struct *vma)
 {
 	return is_vm_hugetlb_page(vma) && (vma->vm_flags & VM_MAYSHARE);
+}
+
+/**
+ * usrcache_is_usable_hugetlb() - Tell whether a mapping is shared hugetlb that allows an access
+ * @vma: The mapping, whose mmap lock is held.
+ * @write: The access is a write. Otherwise, a read.
+ *
+ * Return: Whether it is.
+ */
+bool usrcache_is_usable_hugetlb(struct vm_area_struct *vma, bool write)
+{
+	return is_shared_hugetlb(vma) && !check_vma(vma, write);
 }
 
 /*
@@ -193,6 +191,125 @@ static int pin_extent_batch(const struct usrcache_pages *pages, const struct ext
 	return ret;
 }
 
+/*
+ * Pins pages @done to @nr of a list that begins at @start. After an error it has unpinned all of
+ * the list, even the pages that were pinned before.
+ */
+static int fill_list(struct usrcache_pages *pages, struct extent *extent, unsigned long start,
+		     struct page **list, unsigned long done, unsigned long nr)
+{
+	while (done < nr) {
+		unsigned long addr = start + (done << PAGE_SHIFT);
+		int ret = fatal_signal_pending(current) ? -EINTR : 0;
+
+		if (!ret && addr >= extent->end)
+			ret = find_extent(pages, addr, extent);
+		if (!ret)
+			ret = pin_extent_batch(pages, extent, addr,
+					       min3((extent->end - addr) >> PAGE_SHIFT, nr - done, PIN_BATCH),
+					       list + done);
+		if (ret < 0) {
+			unpin_user_pages(list, done);
+			return ret;
+		}
+		done += ret;
+		cond_resched();
+	}
+	return 0;
+}
+
+/*
+ * Tells whether the block at @start is a run that begins with @first, which has just been pinned.
+ *
+ * It is if one entry maps all of it. Whatever GUP found or made true of the first page then holds
+ * for the rest, as their protection and that they are the process's own. A folio that has an entry
+ * for each page may have lost some to an unmap, a discard or copy-on-write.
+ */
+static bool is_run(unsigned long start, struct page *first)
+{
+	struct folio *folio = page_folio(first);
+	struct mm_struct *mm = current->mm;
+	struct vm_area_struct *vma;
+	bool ret;
+
+	if (folio_nr_pages(folio) < USRCACHE_BLOCK_PAGES)
+		return false;
+	if (folio_test_hugetlb(folio))
+		return true;
+	if (mmap_read_lock_killable(mm))
+		return false;
+	vma = vma_lookup(mm, start);
+	ret = vma && !is_vm_hugetlb_page(vma) && usrcache_maps_huge(mm, start, first);
+	mmap_read_unlock(mm);
+	return ret;
+}
+
+/*
+ * Pins the @nr pages of the block at @start. *@spare is a list with room for a whole block, or NULL.
+ * A run turns out to need none, so it leaves its list there for the next block.
+ */
+static int pin_block(struct usrcache_pages *pages, struct extent *extent, unsigned long start,
+		     unsigned long nr, struct page ***spare, unsigned long *block)
+{
+	struct page **list = *spare ?: kmalloc_array(nr, sizeof(*list), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	int err;
+
+	if (!list)
+		return -ENOMEM;
+	*spare = list;
+	err = fill_list(pages, extent, start, list, 0, 1);
+	if (err)
+		return err;
+	if (nr == USRCACHE_BLOCK_PAGES && is_run(start, list[0])) {
+		*block = (unsigned long)list[0] + USRCACHE_BLOCK_IS_RUN;
+		return 0;
+	}
+	err = fill_list(pages, extent, start, list, 1, nr);
+	if (err)
+		return err;
+	*block = (unsigned long)list;
+	*spare = NULL;
+	return 0;
+}
+
+static int pin_large(struct usrcache_pages *pages)
+{
+	struct usrcache_pins pins = { .blocks = usrcache_blocks_alloc(pages->start, pages->nr) };
+	unsigned long done = 0, index = 0;
+	struct page **spare = NULL;
+	struct extent extent = {};
+	int err = 0;
+
+	if (!pins.blocks)
+		return -ENOMEM;
+	while (done < pages->nr && !err) {
+		unsigned long nr = min(pages->nr - done, usrcache_block_rest(pins.blocks, done));
+
+		err = pin_block(pages, &extent, pages->start + (done << PAGE_SHIFT), nr, &spare,
+				&pins.blocks->block[index++]);
+		if (!err)
+			done += nr;
+	}
+	kfree(spare);
+	if (err)
+		usrcache_pins_release(&pins, done, false);
+	pages->pins = pins;
+	return err;
+}
+
+static int pin_small(struct usrcache_pages *pages)
+{
+	struct page **list = kmalloc_array(pages->nr, sizeof(*list), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	struct extent extent = {};
+	int err = list ? fill_list(pages, &extent, pages->start, list, 0, pages->nr) : -ENOMEM;
+
+	if (err)
+		kfree(list);
+	else
+		pages->pins.list = list;
+	return err;
+}
+
 /**
  * usrcache_pages_pin() - Fault a range of the current address space in, and pin it
  * @pages: The range, which must be in the notifier's tree already.
@@ -201,251 +318,30 @@ static int pin_extent_batch(const struct usrcache_pages *pages, const struct ext
  */
 int usrcache_pages_pin(struct usrcache_pages *pages)
 {
-	struct extent extent = {};
-	unsigned long done = 0;
-	struct page **pinned;
-	int ret;
-
-	pinned = kvmalloc_array(pages->nr, sizeof(*pinned), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
-	if (!pinned)
-		return -ENOMEM;
-
-	while (done < pages->nr) {
-		unsigned long addr = pages->start + (done << PAGE_SHIFT);
-		int nr;
-
-		ret = fatal_signal_pending(current) ? -EINTR : 0;
-		if (!ret && addr >= extent.end)
-			ret = find_extent(pages, addr, &extent);
-		if (ret)
-			goto err_unpin;
-
-		nr = min_t(unsigned long, (extent.end - addr) >> PAGE_SHIFT, PIN_BATCH);
-		ret = pin_extent_batch(pages, &extent, addr, nr, pinned + done);
-		if (ret < 0)
-			goto err_unpin;
-		done += ret;
-		cond_resched();
-	}
-	pages->pinned = pinned;
-	return 0;
-
-err_unpin:
-	unpin(pinned, done, false);
-	kvfree(pinned);
-	return ret;
+	return usrcache_pages_are_large(pages) ? pin_large(pages) : pin_small(pages);
 }
 
 /**
- * usrcache_pages_unpin() - Undo usrcache_pages_pin()
+ * usrcache_pages_share() - Use the pins of the same large range, in place of usrcache_pages_pin()
+ * @pages: The range.
+ * @twin: The other, whose pages and protection are known to be unchanged.
+ *
+ * Context: The space's lock is held.
+ */
+void usrcache_pages_share(struct usrcache_pages *pages, const struct usrcache_pages *twin)
+{
+	usrcache_pins_share(&pages->pins, &twin->pins);
+	pages->private = twin->private;
+	WRITE_ONCE(pages->shared, twin->shared);
+	WRITE_ONCE(pages->shared_hugetlb, twin->shared_hugetlb);
+	WRITE_ONCE(pages->forked, pages->forked || twin->forked);
+}
+
+/**
+ * usrcache_pages_unpin() - Undo usrcache_pages_pin() or usrcache_pages_share()
  * @pages: The range. Pages that were pinned for writing are marked dirty.
  */
 void usrcache_pages_unpin(struct usrcache_pages *pages)
 {
-	unpin(pages->pinned, pages->nr, pages->write);
-	kvfree(pages->pinned);
-	pages->pinned = NULL;
-}
-
-/*
- * Compares up to *@nr pages, and sets *@nr to how many it found mapped.
- *
- * FOLL_FORCE sees through PROT_NONE and NUMA hints. FOLL_WRITE would fail after
- * mprotect(), and fast GUP while khugepaged has the page table detached.
- * With NULL for its last argument GUP may not drop the mmap lock, so userfaultfd
- * fails the fault, and does not wait for a thread that may be waiting for us.
- */
-static enum usrcache_verdict compare_mapped(struct mm_struct *mm, unsigned long addr,
-					    struct page *const *pinned, long *nr,
-					    unsigned int flags)
-{
-	struct page *mapped[COMPARE_BATCH];
-	bool same = true;
-	long i;
-
-	*nr = get_user_pages_remote(mm, addr, *nr, flags | FOLL_FORCE, mapped, NULL);
-	if (*nr <= 0)
-		return USRCACHE_ABSENT;
-	for (i = 0; i < *nr; i++) {
-		same &= mapped[i] == pinned[i];
-		put_page(mapped[i]);
-	}
-	return same ? USRCACHE_SAME : USRCACHE_DIFFERENT;
-}
-
-/* A page that even a fault did not find is gone, unless a fatal signal cut the fault short. */
-static enum usrcache_verdict after_fault(enum usrcache_verdict verdict)
-{
-	return verdict == USRCACHE_ABSENT && !fatal_signal_pending(current) ?
-	       USRCACHE_DIFFERENT : verdict;
-}
-
-/* A fault on a FUSE file waits for a process, which need never answer. */
-static bool user_can_stall_fault(const struct vm_area_struct *vma)
-{
-	const struct super_block *sb = vma->vm_file ? file_inode(vma->vm_file)->i_sb : NULL;
-
-	return !sb || sb->s_magic == FUSE_SUPER_MAGIC || (sb->s_iflags & SB_I_UNTRUSTED_MOUNTER);
-}
-
-/*
- * Looks once more for a huge anonymous page that seems to be gone. Migration and reclaim
- * clear its entry before they notice the pin and put it back, and GUP reads a huge entry
- * with no lock. Both hold the page's lock throughout.
- */
-static enum usrcache_verdict compare_locked(struct mm_struct *mm, unsigned long addr,
-					    struct page *const *pinned, long *nr,
-					    enum usrcache_wait wait)
-{
-	struct folio *folio = page_folio(*pinned);
-	enum usrcache_verdict verdict;
-
-	if (wait == USRCACHE_WAIT_KILLABLE ? folio_lock_killable(folio) : !folio_trylock(folio))
-		return USRCACHE_BUSY;
-	*nr = 1;
-	verdict = compare_mapped(mm, addr, pinned, nr, FOLL_NOFAULT);
-	folio_unlock(folio);
-	return verdict;
-}
-
-/*
- * Where copy-on-write can take a pinned page, it is not enough that the page is mapped. If
- * it is write-protected, a write after the cache's next hit would move the process to a
- * copy, and leave the adapter with the original. So in a writable mapping it counts as the
- * same only if it is mapped writable. A read-only mapping is compared again when mprotect()
- * makes it writable.
- *
- * This takes no fault that would copy the page: a transfer may be using it. The page was
- * the process's own when it was pinned, so a child can have it only if @forked.
- */
-static enum usrcache_verdict compare_private(struct vm_area_struct *vma, unsigned long addr,
-					     struct page *const *pinned, long *nr,
-					     enum usrcache_wait wait, bool forked)
-{
-	unsigned int write = vma->vm_flags & VM_WRITE ? FOLL_WRITE : 0;
-	struct mm_struct *mm = vma->vm_mm;
-	enum usrcache_verdict verdict;
-	bool write_keeps_page = USRCACHE_COW == USRCACHE_COW_MAPCOUNT;
-
-	verdict = compare_mapped(mm, addr, pinned, nr, write | FOLL_NOFAULT);
-	if (verdict != USRCACHE_ABSENT || fatal_signal_pending(current))
-		return verdict;
-	if (!pinned_page_is_reachable(*pinned) || (forked && pinned_page_may_be_shared(*pinned)))
-		return USRCACHE_DIFFERENT;
-	if (wait == USRCACHE_WAIT_NEVER)
-		return USRCACHE_ABSENT;
-	if (wait == USRCACHE_WAIT_BOUNDED && vma->vm_file && user_can_stall_fault(vma))
-		return USRCACHE_DIFFERENT;
-
-	/* It is write-protected, being migrated, or in the swap cache. */
-	*nr = 1;
-	verdict = compare_mapped(mm, addr, pinned, nr, write_keeps_page ? write : 0);
-	if (verdict == USRCACHE_SAME && write && !write_keeps_page)
-		verdict = compare_mapped(mm, addr, pinned, nr, FOLL_WRITE | FOLL_NOFAULT);
-	return after_fault(verdict);
-}
-
-/* The same for hugetlb, which those kernels copy at a write only if a child shares it. */
-static enum usrcache_verdict compare_private_hugetlb(struct vm_area_struct *vma, unsigned long addr,
-						     struct page *const *pinned, long *nr)
-{
-	/* Only a fork could change the answer, and we hold the mmap lock. */
-	if (!pinned_page_is_reachable(compound_head(*pinned)) || pinned_page_may_be_shared(*pinned))
-		return USRCACHE_DIFFERENT;
-	return after_fault(compare_mapped(vma->vm_mm, addr, pinned, nr, 0));
-}
-
-static enum usrcache_verdict compare_batch(const struct usrcache_pages *pages,
-					   struct vm_area_struct *vma, unsigned long addr, long *nr,
-					   enum usrcache_wait wait)
-{
-	struct page *const *pinned = pages->pinned + ((addr - pages->start) >> PAGE_SHIFT);
-	struct folio *folio = page_folio(*pinned);
-	enum usrcache_verdict verdict = USRCACHE_ABSENT;
-
-	/*
-	 * On 6.1 hugetlb ignores FOLL_NOFAULT, and would take a huge page from
-	 * the pool to fill the hole that we are looking for.
-	 */
-	if (is_vm_hugetlb_page(vma))
-		*nr = min_t(long, *nr, folio_nr_pages(folio) - folio_page_idx(folio, *pinned));
-	if (cow_can_take_pinned_pages() && vma_is_cow_mapping(vma)) {
-		if (is_vm_hugetlb_page(vma))
-			return compare_private_hugetlb(vma, addr, pinned, nr);
-		return compare_private(vma, addr, pinned, nr, wait, READ_ONCE(pages->forked));
-	}
-	if (!is_vm_hugetlb_page(vma) || folio_mapped(folio))
-		verdict = compare_mapped(vma->vm_mm, addr, pinned, nr, FOLL_NOFAULT);
-	if (verdict == USRCACHE_ABSENT && PageCompound(*pinned) && folio_test_anon(folio) &&
-	    folio_mapped(folio))
-		verdict = compare_locked(vma->vm_mm, addr, pinned, nr, wait);
-	if (verdict != USRCACHE_ABSENT || fatal_signal_pending(current))
-		return verdict;
-
-	/*
-	 * Reclaim and migration leave a pinned anonymous page mapped. UFFDIO_RWPROTECT
-	 * can hide one from GUP, and that death is needless but safe.
-	 */
-	if (folio_test_anon(folio) || !READ_ONCE(folio->mapping))
-		return USRCACHE_DIFFERENT;
-	if (wait == USRCACHE_WAIT_NEVER)
-		return USRCACHE_ABSENT;
-	if (wait == USRCACHE_WAIT_BOUNDED && user_can_stall_fault(vma))
-		return USRCACHE_DIFFERENT;
-
-	/*
-	 * The page is still in its file. Map it again, because truncation notifies only
-	 * the address spaces that have the page mapped.
-	 */
-	*nr = 1;
-	return after_fault(compare_mapped(vma->vm_mm, addr, pinned, nr, 0));
-}
-
-/*
- * The same pages are not enough after an unmap: a private mapping of their file shows
- * them until its first write, and a read-only one must not be written through them.
- */
-static bool mapping_matches(const struct usrcache_pages *pages, struct vm_area_struct *vma,
-			    const struct usrcache_comparison *what)
-{
-	return vma && (!what->remapped || (is_shared_hugetlb(vma) && !check_vma(vma, pages->write)));
-}
-
-/**
- * usrcache_pages_compare() - Compare pinned pages with those that are mapped now
- * @pages: The pinned pages.
- * @mm: Their address space, which must have a user.
- * @what: Which of them to compare, and how.
- *
- * Return: The verdict. With %USRCACHE_WAIT_KILLABLE it is %USRCACHE_SAME or
- * %USRCACHE_DIFFERENT, unless the caller is being killed.
- */
-enum usrcache_verdict usrcache_pages_compare(const struct usrcache_pages *pages,
-					     struct mm_struct *mm,
-					     struct usrcache_comparison *what)
-{
-	enum usrcache_verdict verdict = USRCACHE_SAME;
-
-	while (what->start < what->end && verdict == USRCACHE_SAME) {
-		unsigned long addr = what->start;
-		struct vm_area_struct *vma;
-		long nr = 0;
-
-		if (what->wait == USRCACHE_WAIT_KILLABLE ? mmap_read_lock_killable(mm) :
-							   !mmap_read_trylock(mm))
-			return USRCACHE_BUSY;
-		vma = vma_lookup(mm, addr);
-		if (mapping_matches(pages, vma, what)) {
-			nr = min_t(unsigned long, (min(what->end, vma->vm_end) - addr) >> PAGE_SHIFT,
-				   COMPARE_BATCH);
-			verdict = compare_batch(pages, vma, addr, &nr, what->wait);
-		} else {
-			verdict = USRCACHE_DIFFERENT;
-		}
-		mmap_read_unlock(mm);
-		if (verdict == USRCACHE_SAME)
-			what->start += nr * PAGE_SIZE;
-		cond_resched();
-	}
-	return verdict;
+	usrcache_pins_release(&pages->pins, pages->nr, pages->write);
 }

@@ -2,7 +2,6 @@
 /* read() and poll(), by which the owner learns of dead watches. */
 #include <linux/sched/signal.h>
 
-#include "watch/compare.h"
 #include "watch/lifetime.h"
 #include "watch/read.h"
 

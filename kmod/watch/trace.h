@@ -8,6 +8,7 @@
 #include <linux/pid.h>
 #include <linux/tracepoint.h>
 
+#include "watch/match.h"
 #include "watch/watch.h"
 
 DECLARE_EVENT_CLASS(usrcache_watch_class,

@@ -9,6 +9,7 @@
  *
  *   on none <-> suspects -> dying -> dead -> read()
  */
+#include <linux/bitmap.h>
 #include <linux/mm.h>
 #include <linux/poll.h>
 
@@ -61,14 +62,31 @@ void usrcache_watch_kill(struct usrcache_watch *watch, enum usrcache_cause cause
 	enqueue(watch);
 }
 
+/**
+ * usrcache_watch_mark_blocks() - Have the next comparison include the blocks under a range
+ * @watch: A watch that has suspect_blocks. The space's lock is held.
+ * @start: The first address, in the watch.
+ * @end: The address after the last.
+ */
+void usrcache_watch_mark_blocks(struct usrcache_watch *watch, unsigned long start, unsigned long end)
+{
+	unsigned long first = usrcache_block_number(watch, start);
+
+	bitmap_set(watch->suspect_blocks, first, usrcache_block_number(watch, end - 1) - first + 1);
+}
+
 static void mark_suspect(struct usrcache_watch *watch, unsigned long start, unsigned long end)
 {
+	start = max(start & PAGE_MASK, watch->range.start);
+	end = PAGE_ALIGN(min(end, watch->range.last + 1));
+	if (watch->suspect_blocks && start < end)
+		usrcache_watch_mark_blocks(watch, start, end);
 	if (usrcache_watch_is_suspect(watch)) {
 		start = min(start, watch->suspect_start);
 		end = max(end, watch->suspect_end);
 	}
-	watch->suspect_start = max(start & PAGE_MASK, watch->range.start);
-	watch->suspect_end = PAGE_ALIGN(min(end, watch->range.last + 1));
+	watch->suspect_start = start;
+	watch->suspect_end = end;
 	enqueue(watch);
 }
 

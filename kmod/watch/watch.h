@@ -17,6 +17,8 @@
  *         all that follows.
  * @suspect_start: While it is a suspect, the first address that must be compared.
  * @suspect_end: And the address after the last.
+ * @suspect_blocks: In a large watch, a bit for each 2 MiB: between those two addresses, only the
+ *                  blocks whose bit is set must be compared. Otherwise NULL.
  * @invalidated_seq: The number of the latest invalidation that touched it.
  * @verified_seq: No invalidation up to this number has replaced any of its pages.
  * @unmapped_seq: The number of the latest unmap that only made it a suspect.
@@ -42,6 +44,7 @@ struct usrcache_watch {
 	struct list_head queue;
 	unsigned long suspect_start;
 	unsigned long suspect_end;
+	unsigned long *suspect_blocks;
 	atomic64_t invalidated_seq;
 	atomic64_t verified_seq;
 	u64 unmapped_seq;
@@ -63,6 +66,13 @@ static inline bool usrcache_watch_is_suspect(const struct usrcache_watch *watch)
 	return atomic64_read(&watch->invalidated_seq) != atomic64_read(&watch->verified_seq);
 }
 
+/* The number of the bit in suspect_blocks for an address in the watch. */
+static inline unsigned long usrcache_block_number(const struct usrcache_watch *watch, unsigned long addr)
+{
+	return addr / SZ_2M - watch->range.start / SZ_2M;
+}
+
+void usrcache_watch_mark_blocks(struct usrcache_watch *watch, unsigned long start, unsigned long end);
 void usrcache_watch_invalidate(struct interval_tree_node *range,
 			       const struct usrcache_invalidation *inv);
 void usrcache_watch_kill(struct usrcache_watch *watch, enum usrcache_cause cause);

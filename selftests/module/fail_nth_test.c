@@ -15,7 +15,7 @@
 #define FAIL_NTH "/proc/thread-self/fail-nth"
 
 /* More than two of the module's batches, so that a failure has earlier pins to undo. */
-#define PAGES 260
+static size_t scene_pages = 260;
 
 /* By default the kernel spares every allocation that may sleep, and logs each failure. */
 static const struct {
@@ -78,7 +78,7 @@ static void set_scene(struct test_state *state, enum backing kind, bool read_onl
 {
 	bool huge = kind == BACKING_THP || kind == BACKING_HUGETLB || kind == BACKING_HUGETLB_SHARED;
 
-	state_open(state, huge ? HUGE_PAGE : PAGES * PAGE);
+	state_open(state, huge ? HUGE_PAGE : scene_pages * PAGE);
 	state->read_only = read_only;
 	must(state_map(state, state_range(state, NULL), kind));
 	/* Each missing page is a few more steps, so leave only the first and the last. */
@@ -204,6 +204,13 @@ TEST_F(fail_nth, every_operation)
 		if (!op->any_mm || op->stage || variant->kind == BACKING_ANON)
 			sweep(_metadata, op, inject_in_kernel, variant->kind, variant->read_only);
 	}
+}
+
+/* The module keeps a large watch in blocks of 2 MiB, so a failure may have earlier blocks to undo. */
+TEST_F(fail_nth, a_watch_of_several_blocks)
+{
+	scene_pages = (5UL << 20) / PAGE;
+	sweep(_metadata, op_of(USRCACHE_IOC_WATCH), inject_in_kernel, variant->kind, variant->read_only);
 }
 
 TEST(every_ioctl_with_a_bad_page)

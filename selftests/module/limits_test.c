@@ -69,7 +69,7 @@ FIXTURE_TEARDOWN_PARENT(limits)
 		must(eventually(!rmdir(CGROUP)));
 }
 
-/* The module has a different check for each of these sizes. */
+/* More than the RAM, and more than the memlock limit alone. */
 static void ask_for_too_much(int fd, char *buffer)
 {
 	must(dev_watch(fd, buffer, TIB, USRCACHE_WATCH_WRITE, NULL) == -EFBIG);

@@ -153,8 +153,7 @@ enum usrcache_watch_flags {
  *  - EOPNOTSUPP: This memory cannot be watched: it is a device's or a driver's, such
  *    as a GPU's managed memory, or it is to be written and belongs to a file that is
  *    neither shmem nor hugetlb.
- *  - EFBIG: The range alone is more than RLIMIT_MEMLOCK or the RAM, or has 2^28 pages
- *    or more.
+ *  - EFBIG: The range alone is more than RLIMIT_MEMLOCK or the RAM, or is 256 TiB or more.
  *  - EDQUOT: With the address space's other watches, it exceeds RLIMIT_MEMLOCK.
  *  - ENOSPC: The address space has max_watches watches.
  *  - EMLINK: An address is covered by max_overlap watches, or a page is pinned
