@@ -51,6 +51,13 @@
 #include "cache/provider.h"
 #include "watch/wakeup.h"
 
+/* How far identity.c has got with checking the device entries. */
+struct identity_sweep {
+	struct tree_place cursor;	/* where the last batch ended */
+	long credit;			/* allocations that are due for a check; a span leaves a debt */
+	size_t new_bytes;		/* planned since all were last checked */
+};
+
 /* What a forked child inherits. It lies just before the cache. */
 struct cache_inherited {
 	struct cache_config config;
@@ -77,7 +84,7 @@ struct usrcache {
 	struct usrc_wakeup wakeup;
 	struct providers providers;
 	struct merge_history merge_history;
-	struct tree_place identity_cursor;	/* where the last batch of identity checks ended */
+	struct identity_sweep sweep;
 	struct usrcache_stats stats;	/* the counts of events that no part keeps itself */
 	struct ranges ranges __aligned(2 * CACHE_LINE);
 };

@@ -93,6 +93,7 @@ static bool widen(struct usrcache *cache, const struct miss *miss, struct plan *
 
 	/* Whatever was at these addresses before must neither lend its rights nor stay pinned. */
 	usrc_identity_sweep_range(cache, miss->start, miss->end, miss->provider, miss->identity.id);
+	usrc_identity_before_growth(cache, miss->was_too_large ? len : miss->end - miss->start);
 	if (!plan_whole(cache, miss, plan)) {
 		usrc_plan_add_rights(plan, &cache->ranges.device);
 		clear_way(cache, miss, plan);

@@ -49,7 +49,7 @@ struct part {
 /* The allocations of an entry that has several, in address order. Unused pages cost nothing. */
 struct span {
 	size_t count;
-	struct part parts[4095];
+	struct part parts[16383];
 };
 
 /* What a device entry's provider must still say, for the entry to be good. */
@@ -181,6 +181,20 @@ static inline bool entry_may_be_private(const struct entry *entry)
 static inline bool entry_is_span(const struct entry *entry)
 {
 	return entry->provider && entry->identity.span;
+}
+
+/*
+ * Tells whether a span that covers a request should serve it. A hit checks every one of a span's
+ * allocations, since freeing any may end the whole registration. So a request within one of them,
+ * or across only a few, is better off with an entry of its own.
+ */
+static inline bool span_suits(const struct span *span, uintptr_t addr, size_t len)
+{
+	size_t touched = 1;
+
+	for (size_t i = 1; i < span->count && span->parts[i].addr < addr + len; i++)
+		touched += span->parts[i].addr > addr;
+	return touched > 1 && touched * 8 >= span->count;
 }
 
 /* Tells whether a device entry is of this one allocation. */

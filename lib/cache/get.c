@@ -97,19 +97,7 @@ static int miss(struct usrcache *cache, struct usrcache_request *request, enum m
 	return request->flags & USRCACHE_GET_LOOKUP ? -ENOENT : usrc_miss(cache, request, of, entry);
 }
 
-static bool crosses_a_border(const struct span *span, uintptr_t start, uintptr_t end)
-{
-	for (size_t i = 1; i < span->count && span->parts[i].addr < end; i++)
-		if (span->parts[i].addr > start)
-			return true;
-	return false;
-}
-
-/*
- * Gives a span that covers the request, unchecked. A hit on a span checks every one of its
- * allocations, since freeing any may end the whole registration. So a request that lies within
- * one of them gets an entry of its own, unless it may not register.
- */
+/* Gives a span that serves the request, unchecked. For a request that may not register, any will do. */
 static struct entry *find_span(const struct kind *device, const struct usrcache_request *request)
 {
 	uintptr_t start = (uintptr_t)request->addr;
@@ -119,7 +107,7 @@ static struct entry *find_span(const struct kind *device, const struct usrcache_
 		if (entry_is_span(entry) && entry_allows(entry, request->access) &&
 		    entry_covers(entry, start, request->len) &&
 		    (request->flags & USRCACHE_GET_LOOKUP ||
-		     crosses_a_border(entry->identity.span, start, start + request->len)))
+		     span_suits(entry->identity.span, start, request->len)))
 			return entry;
 	return NULL;
 }
@@ -292,6 +280,13 @@ void usrc_put_locked(struct usrcache *cache, const struct usrcache_reg *reg, boo
 	if (!is_inherited(&cache->ranges.pool, entry))
 		cold_of(entry)->locked_refs.puts++;
 	after_put(cache, entry, evict);
+}
+
+void usrc_check_some_identities(struct usrcache *cache, size_t count)
+{
+	usrc_cache_enter(cache);
+	usrc_identity_check_in_turn(cache, count);
+	usrc_cache_leave(cache);
 }
 
 void usrc_finish_put(struct usrcache *cache, const struct usrcache_reg *reg, struct cache_thread *thread)

@@ -28,6 +28,9 @@ void usrc_put_locked(struct usrcache *cache, const struct usrcache_reg *reg, boo
  */
 void usrc_finish_put(struct usrcache *cache, const struct usrcache_reg *reg, struct cache_thread *thread);
 
+/* Does usrc_identity_check_in_turn() on behalf of a hit, and deregisters what that finds freed. */
+void usrc_check_some_identities(struct usrcache *cache, size_t count);
+
 #pragma GCC visibility pop
 
 static inline int request_copy_in(struct usrcache_request *ours,

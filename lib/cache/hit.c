@@ -3,6 +3,10 @@
 #include "cache/get.h"
 #include "cache/hit.h"
 
+/* So that freed device memory goes even if every get hits. It adds a 32nd to the provider's work. */
+#define HITS_PER_CHECK 1024
+#define CHECKED_BY_HIT 32
+
 /* Step 3. Returns the entry that it has counted a reference to, or NULL. */
 static struct entry *search(struct usrcache *cache, struct cache_thread *thread,
 			    const struct lookup *lookup)
@@ -12,25 +16,42 @@ static struct entry *search(struct usrcache *cache, struct cache_thread *thread,
 	if (!thread->capacity || !is_quiet(cache))
 		return NULL;
 	entry = usrc_index_find(&cache->ranges.index, &thread->probe, thread->capacity, lookup);
-	if (entry)
-		local_inc(thread->refs[entry->id].gets);
+	if (!entry && READ_ONCE(cache->ranges.spans.levels))
+		entry = usrc_index_find(&cache->ranges.spans, &(struct index_probe) {}, UINT32_MAX, lookup);
+	if (!entry || entry->id >= thread->capacity)
+		return NULL;
+	local_inc(thread->refs[entry->id].gets);
 	return entry;
 }
 
-/* Asks the provider of a device entry that we hold. Only the locked path can check a span. */
-static bool is_same_allocation(const struct usrcache *cache, struct cache_thread *thread,
-			       const struct entry *entry, uintptr_t addr)
+static bool span_is_current(const struct usrcache_provider *provider, const struct span *span)
 {
+	for (size_t i = 0; i < span->count; i++)
+		if (!provider_confirms(provider, span->parts[i].addr, span->parts[i].id))
+			return false;
+	return true;
+}
+
+/* Asks the provider whether a device entry that we hold is of the memory that is there now. */
+static bool device_entry_serves(struct usrcache *cache, struct cache_thread *thread,
+				const struct entry *entry, const struct lookup *lookup)
+{
+	const struct usrcache_provider *provider = provider_at(config_of(cache), entry->provider);
+	const struct span *span = entry->identity.span;
 	bool same;
 
-	if (unlikely(entry->identity.span))
-		return false;
 	thread->asking++;
-	same = provider_confirms(provider_at(config_of(cache), entry->provider), addr, entry->identity.id);
+	if (likely(!span))
+		same = provider_confirms(provider, lookup->addr, entry->identity.id);
+	else
+		same = span_suits(span, lookup->addr, lookup->len) && span_is_current(provider, span);
 	thread->asking--;
-	if (likely(same))
-		local_inc(thread->device_hits);
-	return same;
+	if (unlikely(!same))
+		return false;
+	local_inc(thread->device_hits);
+	if (unlikely(!(thread->device_hits % HITS_PER_CHECK)))
+		usrc_check_some_identities(cache, CHECKED_BY_HIT);
+	return true;
 }
 
 struct entry *usrc_finish_hit(struct usrcache *cache, const struct lookup *lookup, struct entry *counted)
@@ -47,7 +68,7 @@ struct entry *usrc_finish_hit(struct usrcache *cache, const struct lookup *looku
 	}
 	/* This may be a later use of the entry than the one we found, but it lasts until our put. */
 	if (unlikely(!entry_serves(entry, lookup)) ||
-	    (entry->provider && !is_same_allocation(cache, thread, entry, lookup->addr))) {
+	    (entry->provider && !device_entry_serves(cache, thread, entry, lookup))) {
 		usrcache_put(cache, &entry->reg);
 		return NULL;
 	}

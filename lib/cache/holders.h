@@ -32,7 +32,7 @@ struct cache_thread {
 
 	uint64_t device_hits;		/* these are among @hits too */
 	unsigned int asking;		/* a hit is in a provider, which must not destroy the cache */
-	bool sweeping;			/* the cache's lock: see usrc_identity_sweep_for_room() */
+	bool sweeping;			/* the cache's lock: see begin_sweep() in identity.c */
 } __aligned(2 * CACHE_LINE);
 
 _Static_assert(sizeof(struct cache_thread) == USRC_THREAD_STRIDE, "see own_thread()");

@@ -6,6 +6,9 @@
 /* How many of a span's identities are checked each time the lock is dropped. */
 #define PARTS_AT_ONCE 32
 
+/* All entries are checked each time that one part in this many of the limit has been registered. */
+#define GROWTH_PART 32
+
 /* Copies some of an entry's parts, from number @first on, and returns how many. */
 static size_t copy_parts(const struct entry *entry, size_t first, struct part *parts)
 {
@@ -60,38 +63,71 @@ void usrc_identity_sweep_range(struct usrcache *cache, uintptr_t start, uintptr_
 
 void usrc_identity_sweep(struct usrcache *cache)
 {
+	cache->sweep.new_bytes = 0;
 	usrc_identity_sweep_range(cache, 0, UINTPTR_MAX, 0, 0);
 }
 
-/* Checks @count device entries, going on from where the last batch ended. */
-static void sweep_batch(struct usrcache *cache, size_t count)
+/* Checks the entry after the one that was checked last, and returns how many allocations it has. */
+static size_t check_next(struct usrcache *cache)
 {
-	const struct kind *device = &cache->ranges.device;
+	struct entry_cold *tree = cache->ranges.device.tree;
+	struct entry *entry = usrc_tree_next(tree, 0, UINTPTR_MAX, cache->sweep.cursor) ?:
+			      usrc_tree_next(tree, 0, UINTPTR_MAX, TREE_START);
+	size_t count = entry->identity.span ? entry->identity.span->count : 1;
 
-	while (count-- && device->tree) {
-		struct entry *entry = usrc_tree_next(device->tree, 0, UINTPTR_MAX, cache->identity_cursor) ?:
-				      usrc_tree_next(device->tree, 0, UINTPTR_MAX, TREE_START);
-
-		cache->identity_cursor = place_of(entry);
-		usrc_identity_check(cache, entry);
-	}
+	cache->sweep.cursor = place_of(entry);
+	usrc_identity_check(cache, entry);
+	return count;
 }
 
 /*
- * A provider that we ask may make a get of its own, which is short too. That get must not ask
- * the provider again, or it would recurse for ever. Threads with no number share the flag,
- * which at worst makes one of them evict a good entry.
+ * A provider that we ask may make a get of its own. That get must not start another sweep, or it
+ * would recurse for ever. Threads with no number share the flag, which at worst makes one of them
+ * miss a sweep. Returns the flag, set, or NULL if there is to be no sweep.
  */
+static bool *begin_sweep(struct usrcache *cache)
+{
+	bool *sweeping = &own_thread(&cache->ranges.holders)->sweeping;
+
+	if (*sweeping || !cache->ranges.device.tree)
+		return NULL;
+	*sweeping = true;
+	return sweeping;
+}
+
 void usrc_identity_sweep_for_room(struct usrcache *cache, size_t most)
 {
-	struct cache_thread *thread = own_thread(&cache->ranges.holders);
+	bool *sweeping = begin_sweep(cache);
 
-	if (thread->sweeping || !cache->ranges.device.tree)
+	if (!sweeping)
 		return;
-	thread->sweeping = true;
 	if (cache->ranges.device.entries <= most)
 		usrc_identity_sweep(cache);
 	else
-		sweep_batch(cache, most);
-	thread->sweeping = false;
+		while (most-- && cache->ranges.device.tree)
+			check_next(cache);
+	*sweeping = false;
+}
+
+void usrc_identity_check_in_turn(struct usrcache *cache, size_t count)
+{
+	size_t left = cache->ranges.device.entries;
+	bool *sweeping = begin_sweep(cache);
+
+	if (!sweeping)
+		return;
+	cache->sweep.credit = (long)count + (cache->sweep.credit < 0 ? cache->sweep.credit : 0);
+	while (left-- && cache->sweep.credit > 0 && cache->ranges.device.tree) {
+		size_t checked = check_next(cache);
+
+		cache->sweep.credit -= (long)checked;
+	}
+	*sweeping = false;
+}
+
+void usrc_identity_before_growth(struct usrcache *cache, size_t len)
+{
+	cache->sweep.new_bytes += len;
+	if (cache->sweep.new_bytes >= cache->ranges.device.max_bytes / GROWTH_PART)
+		usrc_identity_sweep_for_room(cache, SIZE_MAX);
 }

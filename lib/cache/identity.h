@@ -39,6 +39,15 @@ void usrc_identity_sweep(struct usrcache *cache);
  */
 void usrc_identity_sweep_for_room(struct usrcache *cache, size_t most);
 
+/*
+ * Checks the next few device entries, so that each call accounts for @count allocations. Freed
+ * memory thus goes although nothing runs short, at a cost that does not grow with the cache.
+ */
+void usrc_identity_check_in_turn(struct usrcache *cache, size_t count);
+
+/* Notes that @len more bytes are to be registered, and checks all entries if many have been. */
+void usrc_identity_before_growth(struct usrcache *cache, size_t len);
+
 #pragma GCC visibility pop
 
 #endif

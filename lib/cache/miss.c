@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "cache/dereg.h"
 #include "cache/device.h"
+#include "cache/identity.h"
 #include "cache/miss.h"
 #include "cache/overlap.h"
 #include "cache/room.h"
@@ -10,6 +11,9 @@
 
 /* Rounds in which the memory may change, before we stop trying to cache it. */
 #define MAX_ROUNDS 3
+
+/* How many allocations of device memory each miss checks, to find those that have been freed. */
+#define CHECKED_BY_MISS 8
 
 /* The registration keeps the dma-buf alive by itself, so the descriptor is closed at once. */
 static int reg_by_dmabuf(const struct cache_config *config, struct attempt *attempt)
@@ -249,6 +253,8 @@ int usrc_miss(struct usrcache *cache, struct usrcache_request *request, enum mis
 
 	if (unlikely(nr_refused(&cache->ranges)))
 		usrc_retry_refused(cache, 1);
+	if (cache->ranges.device.entries)
+		usrc_identity_check_in_turn(cache, CHECKED_BY_MISS);
 	for (unsigned int round = 0; err == AGAIN; round++) {
 		struct miss miss = { .request = request, .of = of, .is_repeat = round };
 

@@ -73,6 +73,22 @@ int usrc_provider_prepare(struct providers *providers, unsigned int number,
 	return err;
 }
 
+void usrc_providers_meet(struct providers *providers, unsigned int number,
+			 const struct usrcache_allocation *allocation)
+{
+	uint64_t *met = &providers->devices_met[number - 1], bit = 1ULL << allocation->device % 64;
+	uint64_t bytes = allocation->device_bytes, window = allocation->window_bytes;
+
+	if (!bytes || *met & bit)
+		return;
+	*met |= bit;
+	/* The driver and other processes need some of the window too. */
+	if (window && window - window / 4 < bytes)
+		bytes = window - window / 4;
+	if (__builtin_add_overflow(providers->capacity, bytes, &providers->capacity))
+		providers->capacity = SIZE_MAX;
+}
+
 int usrc_provider_query_id(const struct usrcache_provider *provider, uintptr_t addr, uint64_t *id)
 {
 	struct usrcache_allocation allocation;

@@ -8,6 +8,10 @@
 struct providers {
 	const struct cache_config *config;	/* it has the callbacks */
 	uint64_t failures;			/* atomic */
+
+	/* The cache's lock guards these. */
+	uint64_t devices_met[USRCACHE_MAX_PROVIDERS];	/* a bit for each */
+	size_t capacity;			/* what a cache should keep of them all, or 0 */
 };
 
 #pragma GCC visibility push(hidden)
@@ -24,6 +28,10 @@ bool usrc_providers_claim_part(struct providers *providers, uintptr_t start, uin
 
 int usrc_provider_prepare(struct providers *providers, unsigned int number,
 			  const struct usrcache_allocation *allocation);
+
+/* Adds an allocation's GPU to the capacity, unless it is there. This one needs the cache's lock. */
+void usrc_providers_meet(struct providers *providers, unsigned int number,
+			 const struct usrcache_allocation *allocation);
 
 /* Stands in for a provider's identify. */
 int usrc_provider_query_id(const struct usrcache_provider *provider, uintptr_t addr, uint64_t *id);

@@ -22,6 +22,7 @@ void usrc_ranges_init(struct ranges *ranges, struct entry_chunks *memory,
 void usrc_ranges_destroy(struct ranges *ranges)
 {
 	usrc_index_free(&ranges->index);
+	usrc_index_free(&ranges->spans);
 	usrc_holders_destroy(&ranges->holders);
 	usrc_entry_pool_destroy(&ranges->pool);
 }
@@ -39,13 +40,17 @@ void usrc_untrack(struct ranges *ranges, struct entry *entry)
 	entry->tracked = false;
 }
 
+static struct index *index_of(struct ranges *ranges, const struct entry *entry)
+{
+	return entry_is_span(entry) ? &ranges->spans : &ranges->index;
+}
+
 bool usrc_publish(struct ranges *ranges, struct entry *entry)
 {
 	struct kind *kind = kind_of(ranges, entry);
 	struct entry_cold *cold = cold_of(entry);
 
-	/* A span is not in the index, so that a request within one allocation never checks them all. */
-	if (!entry_is_span(entry) && !usrc_index_insert(&ranges->index, entry))
+	if (!usrc_index_insert(index_of(ranges, entry), entry))
 		return false;
 	entry->state = ENTRY_LIVE;
 	cold->gets_seen = usrc_entry_refs(&ranges->holders, entry).gets;
@@ -69,8 +74,7 @@ void usrc_retire(struct ranges *ranges, struct entry *entry)
 	WRITE_ONCE(entry->slow_put, true);
 	cold->needs_barrier = usrc_holders_close_records(&ranges->holders, entry) ||
 			      !(was & GENERATION_UNSEEN);
-	if (!entry_is_span(entry))
-		usrc_index_remove(&ranges->index, entry);
+	usrc_index_remove(index_of(ranges, entry), entry);
 	kind->entries--;
 	kind->bytes -= entry->reg.len;
 	list_move_tail(&cold->link, &ranges->retiring);

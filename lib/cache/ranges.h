@@ -30,6 +30,7 @@ struct kind {
 
 struct ranges {
 	struct index index;		/* of the live entries of both kinds, but for spans */
+	struct index spans;		/* those, where no guess can find one that does not suit */
 	struct entry_pool pool;
 	struct kind host, device;
 	struct list retiring, idle, refused;

@@ -7,7 +7,7 @@
 
 bool usrc_make_room(struct ranges *ranges, struct kind *kind, size_t len)
 {
-	if (kind->refused_bytes + kind->lingering_bytes > kind->max_bytes - len)
+	if (len > kind->max_bytes || kind->refused_bytes + kind->lingering_bytes > kind->max_bytes - len)
 		return false;
 	while (!has_room(kind, len))
 		if (!usrc_evict_one(ranges, kind, PATIENCE))

@@ -25,10 +25,9 @@ bool usrc_make_room_for_entry(struct usrcache *cache, const struct entry *entry)
 
 #pragma GCC visibility pop
 
-/* @len must not exceed the kind's limit. */
 static inline bool has_room(const struct kind *kind, size_t len)
 {
-	return bytes_in_use(kind) <= kind->max_bytes - len;
+	return len <= kind->max_bytes && bytes_in_use(kind) <= kind->max_bytes - len;
 }
 
 static inline bool is_at_max_entries(const struct usrcache *cache)

@@ -80,6 +80,9 @@ int usrc_survey(struct usrcache *cache, struct miss *miss)
 	if (number <= 0)
 		return 0;
 
+	usrc_providers_meet(&cache->providers, number, &first);
+	if (limits_of(cache)->device_limit_is_default && cache->providers.capacity)
+		cache->ranges.device.max_bytes = cache->providers.capacity;
 	miss->provider = number;
 	miss->start = (uintptr_t)first.addr;
 	miss->end = allocation_end(&first);

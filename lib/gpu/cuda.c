@@ -14,7 +14,10 @@
  *  - It is harmless to ask about a pool's address after cuMemFreeAsync(). cuda.h promises an
  *    error for an address that is not CUDA's, but the programming guide calls this undefined.
  */
+#include <ctype.h>
 #include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/error.h"
@@ -38,6 +41,8 @@ static const struct driver_call table[] = {
 	REQUIRED_CALL(struct cuda_calls, cuCtxGetFlags),
 	OPTIONAL_CALL(struct cuda_calls, cuCtxSetFlags),
 	REQUIRED_CALL(struct cuda_calls, cuDeviceGet),
+	REQUIRED_CALL(struct cuda_calls, cuDeviceTotalMem_v2),
+	REQUIRED_CALL(struct cuda_calls, cuDeviceGetPCIBusId),
 	REQUIRED_CALL(struct cuda_calls, cuDevicePrimaryCtxGetState),
 	REQUIRED_CALL(struct cuda_calls, cuDevicePrimaryCtxRetain),
 	REQUIRED_CALL(struct cuda_calls, cuDevicePrimaryCtxRelease_v2),
@@ -200,6 +205,42 @@ static bool find_bounds(const void *addr, unsigned long long id, unsigned long l
 	       (uintptr_t)addr - *base < *len && has_id(*base, id) && has_id(*base + *len - 1, id);
 }
 
+/* Adapters reach a GPU's memory through its BAR1. Returns the size of that, or 0 if it has none. */
+static uint64_t window_of(int device)
+{
+	char bus_id[32] = "", path[80];
+	struct stat bar;
+
+	if (cuda.cuDeviceGetPCIBusId(bus_id, sizeof(bus_id) - 1, device))
+		return 0;
+	for (char *c = bus_id; *c; c++)
+		*c = (char)tolower((unsigned char)*c);
+	snprintf(path, sizeof(path), "/sys/bus/pci/devices/%s/resource1", bus_id);
+	return stat(path, &bar) ? 0 : bar.st_size;
+}
+
+/* The sizes are asked for once. Threads that race store the same values. */
+static void describe_gpu(unsigned int ordinal, struct usrcache_allocation *allocation)
+{
+	static struct {
+		uint64_t bytes, window;
+	} gpus[64];
+	size_t bytes;
+	int device;
+
+	if (allocation->size < offsetofend(struct usrcache_allocation, window_bytes) ||
+	    ordinal >= ARRAY_SIZE(gpus))
+		return;
+	if (!load_acquire(&gpus[ordinal].bytes) && !cuda.cuDeviceGet(&device, (int)ordinal) &&
+	    !cuda.cuDeviceTotalMem_v2(&bytes, device)) {
+		WRITE_ONCE(gpus[ordinal].window, window_of(device));
+		store_release(&gpus[ordinal].bytes, bytes);
+	}
+	allocation->device = ordinal;
+	allocation->device_bytes = load_acquire(&gpus[ordinal].bytes);
+	allocation->window_bytes = READ_ONCE(gpus[ordinal].window);
+}
+
 static int cuda_query(void *ctx, const void *addr, struct usrcache_allocation *allocation)
 {
 	unsigned long long base;
@@ -233,6 +274,8 @@ static int cuda_query(void *ctx, const void *addr, struct usrcache_allocation *a
 	allocation->len = len;
 	allocation->id = pointer.id;
 	allocation->flags = cacheable ? 0 : USRCACHE_ALLOCATION_NO_CACHE;
+	if (cacheable)
+		describe_gpu(pointer.ordinal, allocation);
 	return 0;
 }
 

@@ -57,6 +57,8 @@ struct cuda_calls {
 	int (*cuCtxGetFlags)(unsigned int *flags);
 	int (*cuCtxSetFlags)(unsigned int flags);
 	int (*cuDeviceGet)(int *device, int ordinal);
+	int (*cuDeviceTotalMem_v2)(size_t *bytes, int device);
+	int (*cuDeviceGetPCIBusId)(char *bus_id, int len, int device);
 	int (*cuDevicePrimaryCtxGetState)(int device, unsigned int *flags, int *active);
 	int (*cuDevicePrimaryCtxRetain)(void **context, int device);
 	int (*cuDevicePrimaryCtxRelease_v2)(int device);

@@ -7,7 +7,7 @@
 
 #include "core/util.h"
 
-#define DRIVER_MAX_CALLS 16
+#define DRIVER_MAX_CALLS 20
 
 /* One function of a driver, and where its address goes in the vendor's struct of calls. */
 struct driver_call {

@@ -89,8 +89,10 @@ uint64_t gpu_alloc(struct fake_gpu *gpu, void *addr, size_t len, uint64_t flags)
 		abort();
 	/* From 0, which is as good an identity as any. */
 	id = gpu->last_id++;
-	gpu->allocations[gpu->count++] =
-		(struct usrcache_allocation) { sizeof(struct usrcache_allocation), addr, len, id, flags };
+	gpu->allocations[gpu->count++] = (struct usrcache_allocation) {
+		sizeof(struct usrcache_allocation), addr, len, id, flags,
+		gpu->device, gpu->device_bytes, gpu->window_bytes
+	};
 	pthread_mutex_unlock(&gpu->lock);
 	return id;
 }

@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <usrcache/memory.h>
 
-#define GPU_ALLOCATIONS 4200
+#define GPU_ALLOCATIONS 16400
 
 enum gpu_call {
 	GPU_QUERY,
@@ -27,6 +27,7 @@ struct fake_gpu {
 
 	/* The test sets these. The hook runs after the answer has been found, and with no lock. */
 	int errors[GPU_CALLS];
+	uint64_t device, device_bytes, window_bytes;	/* for the allocations that follow */
 	void (*on_call)(struct fake_gpu *gpu, enum gpu_call call);
 	struct usrcache *cache;
 	void *arg;

@@ -331,7 +331,8 @@ TEST_F(cache, shortage_among_many_entries_asks_about_some_in_turn)
 		asked = gpu.calls[GPU_IDENTIFY];
 		ALLOC(2 * i, 2);
 		TOUCH(2 * i, 1, 0);
-		EXPECT_GE(1024 + 1, gpu.calls[GPU_IDENTIFY] - asked);
+		/* A batch for the shortage, the few that any miss checks, and the new entry. */
+		EXPECT_GE(1024 + 8 + 1, gpu.calls[GPU_IDENTIFY] - asked);
 	}
 	EXPECT_EQ(1, STAT(device_invalidations));
 }

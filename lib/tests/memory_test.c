@@ -227,7 +227,7 @@ TEST_F(cache, span_is_cached_and_every_part_is_checked)
 	EXPECT_EQ(70, gpu.calls[GPU_PREPARE]);
 	for (int i = 0; i < 70; i++) {
 		TOUCH(1, 138, 0);
-		TOUCH(3, 2, 0);
+		TOUCH(3, 16, 0);
 		ASSERT_EQ(1 + i, self->fake.regs);
 		ALLOC(2 * i, 2);
 		/* Even for a request that does not touch the new one. */
@@ -258,16 +258,16 @@ TEST_F(cache, request_within_one_part_of_a_span_gets_its_own_entry)
 TEST_F(cache, span_that_cannot_be_recorded_goes_uncached)
 {
 	WITH_GPU();
-	for (int i = 0; i < 4096; i++)
+	for (int i = 0; i < 16384; i++)
 		ALLOC(i, 1);
-	TOUCH(0, 4096, 0);
+	TOUCH(0, 16384, 0);
 	EXPECT_EQ(1, STAT(device_uncached));
 	alloc_fail_nth(1);
 	TOUCH(0, 2, 0);
 	EXPECT_TRUE(alloc_failed());
 	EXPECT_EQ(2, STAT(device_uncached));
 	EXPECT_EQ(0, fake_live(&self->fake));
-	TOUCH(0, 4095, 0);
+	TOUCH(0, 16383, 0);
 	EXPECT_EQ(1, STAT(device_entries));
 }
 

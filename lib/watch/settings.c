@@ -17,8 +17,11 @@
 /* The kernel gives the initial user namespace this inode number on every system. */
 #define INITIAL_USER_NS 0xeffffffdU
 
-/* This much freed device memory can stay alive until something notices that it is free. */
+/* For device memory whose provider does not say how much there is. */
 #define DEFAULT_MAX_DEVICE_BYTES (sizeof(size_t) > 4 ? (size_t)(4ULL << 30) : SIZE_MAX)
+
+/* Nobody would ask for this, since it is neither "unlimited" nor a size that memory has. */
+#define DEVICE_BYTES_NOT_SET (SIZE_MAX - 1)
 
 /* A node is taken to have a rank for each CPU, and at least this many. */
 #define MIN_RANKS 8
@@ -167,7 +170,7 @@ int usrc_settings_complete(struct usrc_settings *settings, const char *name, siz
 	long online = sysconf(_SC_NPROCESSORS_ONLN);
 	size_t cpus = online > 0 ? online : 1, memlock = memlock_limit(), adapter_bytes;
 	size_t max_bytes = settings->max_bytes ?: default_max_bytes(cpus, memlock);
-	size_t max_entries = SIZE_MAX, max_device_bytes = DEFAULT_MAX_DEVICE_BYTES;
+	size_t max_entries = SIZE_MAX, max_device_bytes = DEVICE_BYTES_NOT_SET;
 	size_t monitor = USRCACHE_MONITOR_AUTO, log = USRC_LOG_OFF;
 	bool summary = false;
 	int err;
@@ -198,6 +201,9 @@ int usrc_settings_complete(struct usrc_settings *settings, const char *name, siz
 		max_bytes = min_size(max_bytes, adapter_bytes);
 	settings->max_bytes = settings->max_bytes ?: max_bytes;
 	settings->max_device_bytes = settings->max_device_bytes ?: max_device_bytes;
+	settings->device_limit_is_default = settings->max_device_bytes == DEVICE_BYTES_NOT_SET;
+	if (settings->device_limit_is_default)
+		settings->max_device_bytes = DEFAULT_MAX_DEVICE_BYTES;
 	settings->monitor = settings->monitor ?: (enum usrcache_monitor)monitor;
 	settings->memlock_binds = memlock != SIZE_MAX;
 	settings->summary = summary;

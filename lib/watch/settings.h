@@ -15,6 +15,7 @@ enum usrc_log_level {
 struct usrc_settings {
 	char name[64];
 	size_t max_entries, max_bytes, max_device_bytes;
+	bool device_limit_is_default;	/* so the size of the GPUs may replace it */
 	/* The limits of the quotas that the client is under, or SIZE_MAX: see quota.h. */
 	size_t process_entries, process_bytes;
 	uint64_t adapter;	/* a number that names it, or 0 */

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Each kind of CUDA memory, on a GPU and on the stand-in. */
+#include <ctype.h>
 #include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -360,6 +362,56 @@ static void hit_beside_a_bare_query(void)
 	       hit / bare, standin ? " (a stand-in's, which says nothing of a GPU)" : "");
 }
 
+/* The second line of a device's "resource" has the first and last address of its BAR1. */
+static uint64_t bar1_bytes(void)
+{
+	char bus_id[32], path[80], line[128] = "", *rest;
+	uint64_t first, last;
+	FILE *file;
+
+	must_call(cuDeviceGetPCIBusId, bus_id, sizeof(bus_id), 0);
+	for (char *c = bus_id; *c; c++)
+		*c = (char)tolower((unsigned char)*c);
+	snprintf(path, sizeof(path), "/sys/bus/pci/devices/%s/resource", bus_id);
+	file = fopen(path, "r");
+	if (!file)
+		return 0;
+	must(fgets(line, sizeof(line), file) && fgets(line, sizeof(line), file));
+	fclose(file);
+	first = strtoull(line, &rest, 16);
+	last = strtoull(rest, NULL, 16);
+	return last ? last - first + 1 : 0;
+}
+
+/* The rig's cache has a limit set, so this makes one that has not. */
+static void limit_follows_the_gpu(void)
+{
+	struct usrcache_attr attr = { .size = sizeof(attr), .providers = &provider, .nr_providers = 1 };
+	struct usrcache_stats seen = { .size = sizeof(seen) };
+	struct usrcache *own;
+	struct usrcache_allocation allocation;
+	const struct usrcache_reg *reg;
+	uint64_t window;
+	size_t bytes;
+	char *addr;
+
+	start();
+	addr = pool_alloc(LEN, NULL);
+	must_call(cuCtxSynchronize);
+	must_call(cuDeviceTotalMem_v2, &bytes, 0);
+	window = bar1_bytes();
+	printf("# the GPU has %zu bytes, and a window of %llu\n", bytes, (unsigned long long)window);
+	must_equal(0, query(addr, &allocation));
+	must_equal(bytes, allocation.device_bytes);
+	must_equal(window, allocation.window_bytes);
+	must(device->create(&attr, &own));
+	must_equal(0, usrcache_get(own, addr, LEN, 0, &reg));
+	usrcache_put(own, reg);
+	must_equal(0, usrcache_get_stats(own, &seen));
+	must_equal(window ? min_size(bytes, window / 4 * 3) : bytes, seen.max_device_bytes);
+	must_equal(0, usrcache_destroy(own));
+}
+
 const struct test_case cuda_cases[] = {
 	SENDING_CASE(pool_allocation_at_the_same_address),
 	SENDING_CASE(graph_allocation_is_never_cached),
@@ -371,6 +423,7 @@ const struct test_case cuda_cases[] = {
 	SENDING_CASE(thread_has_no_context),
 	SENDING_CASE(thread_and_mapping_have_no_context),
 	CASE(copies_are_made_synchronous),
+	CASE(limit_follows_the_gpu),
 	CASE(hit_beside_a_bare_query),
 	{}
 };

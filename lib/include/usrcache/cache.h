@@ -239,7 +239,9 @@ enum usrcache_flags {
  *             array and its structs are copied. See <usrcache/memory.h>.
  * @nr_providers: How many there are, up to %USRCACHE_MAX_PROVIDERS.
  * @max_device_bytes: How many bytes of device memory to keep. SIZE_MAX is no limit.
- *                    The default is 4 GiB.
+ *                    The default is a sum over the GPUs whose memory the cache has met: for
+ *                    each, its size or three quarters of its window, whichever is less.
+ *                    Until a provider has told of a GPU's size, it is 4 GiB.
  *
  * The limits count held and idle entries, and their defaults are read when the cache is
  * made. Idle entries are evicted in roughly LRU order, so that buffers in constant use

@@ -30,7 +30,7 @@ extern "C" {
  * the provider borrows the allocation's context, or the GPU's primary context if that is
  * active. It never creates one, so memory of a pool or of cuMemMap() goes uncached if
  * neither the GPU nor the thread has one. It exports a dma-buf from CUDA 11.7 on, but not
- * of managed memory.
+ * of managed memory. It gives each GPU's size, and as its window the size of its BAR1 in sysfs.
  *
  * "rocm" exports a dma-buf if the runtime has hsa_amd_portable_export_dmabuf(). It cannot
  * recognize memory from hipMallocManaged(). That is ordinary anonymous pages, or pinned

@@ -24,7 +24,8 @@ extern "C" {
  *  - In one allocation, it registers all of that, to the byte. A request for more rights
  *    gets the union with those that the allocation has already.
  *  - In adjacent allocations of one provider, it registers them all. It keeps the entry if
- *    there are at most 4,095. A hit then takes the lock, and checks every one.
+ *    there are at most 16,383. A hit checks every one, so the entry serves only requests
+ *    that touch several, and at least an eighth of them.
  *  - In an allocation that is too large for the limit, for the room beside held entries or
  *    for the adapter, it registers the request's pages, and keeps them if they fit. While
  *    it has such a part, it does not try the whole again.
@@ -46,6 +47,11 @@ extern "C" {
  *
  *  - a get or usrcache_check(), among the entries that it finds;
  *  - a miss in device memory that can be cached, at its allocations' addresses;
+ *  - any miss, among the next 8 allocations in turn, and a thread's every 1,024th hit in device
+ *    memory, among the next 32. That hit takes the lock;
+ *  - a miss in device memory, among all entries, once a 32nd of max_device_bytes has been
+ *    registered since they were last all checked. So however often a program frees and allocates,
+ *    the cache keeps little more than the program had at some moment;
  *  - usrcache_progress() and usrcache_evict(), among all entries;
  *  - any shortage, even another cache's, before a live entry of this cache is evicted. It
  *    checks all entries, or the next 1,024 in turn if there are more.
@@ -79,6 +85,10 @@ enum usrcache_allocation_flags {
  *      giving an identity, it must never give that one again in this process.
  * @flags: &enum usrcache_allocation_flags. One that the cache does not know counts as
  *         %USRCACHE_ALLOCATION_NO_CACHE.
+ * @device: Which of the provider's GPUs it is on, from 0 to 63.
+ * @device_bytes: How much memory that GPU has, or 0 if the provider cannot tell. This and the
+ *                next set the default of max_device_bytes: see &struct usrcache_attr.
+ * @window_bytes: How much of it adapters can map at once, or 0 for all of it.
  */
 struct usrcache_allocation {
 	size_t size;
@@ -86,6 +96,7 @@ struct usrcache_allocation {
 	size_t len;
 	uint64_t id;
 	uint64_t flags;
+	uint64_t device, device_bytes, window_bytes;
 };
 
 /**

@@ -56,6 +56,8 @@ CUDA_CALL(cuCtxPopCurrent_v2) cuCtxPopCurrent_v2;
 CUDA_CALL(cuCtxGetFlags) cuCtxGetFlags;
 CUDA_CALL(cuCtxSetFlags) cuCtxSetFlags;
 CUDA_CALL(cuDeviceGet) cuDeviceGet;
+CUDA_CALL(cuDeviceTotalMem_v2) cuDeviceTotalMem_v2;
+CUDA_CALL(cuDeviceGetPCIBusId) cuDeviceGetPCIBusId;
 CUDA_CALL(cuDevicePrimaryCtxGetState) cuDevicePrimaryCtxGetState;
 CUDA_CALL(cuDevicePrimaryCtxRetain) cuDevicePrimaryCtxRetain;
 CUDA_CALL(cuDevicePrimaryCtxRelease_v2) cuDevicePrimaryCtxRelease_v2;

@@ -1,5 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The stand-in libcuda.so.1: its one device, and each thread's stack of contexts. */
+#include <ctype.h>
+#include <glob.h>
+#include <libgen.h>
+#include <stdio.h>
+
 #include "cuda.h"
 
 struct context primary = { .flags = CU_CTX_MAP_HOST };
@@ -41,6 +46,29 @@ int cuDeviceGet(int *device, int ordinal)
 
 	*device = 0;
 	return needs_driver(injected) ?: ordinal ? CUDA_ERROR_INVALID_VALUE : 0;
+}
+
+int cuDeviceTotalMem_v2(size_t *bytes, int device)
+{
+	LOCKED_CALL(injected);
+
+	*bytes = 80UL << 30;
+	return needs_driver(injected) ?: device ? CUDA_ERROR_INVALID_VALUE : 0;
+}
+
+/* It passes for the first PCI device that has a BAR1, if there is one. CUDA writes capitals. */
+int cuDeviceGetPCIBusId(char *bus_id, int len, int device)
+{
+	LOCKED_CALL(injected);
+	glob_t found;
+
+	snprintf(bus_id, len, "FFFF:FF:1F.7");
+	if (!glob("/sys/bus/pci/devices/*/resource1", 0, NULL, &found))
+		snprintf(bus_id, len, "%s", basename(dirname(found.gl_pathv[0])));
+	globfree(&found);
+	for (char *c = bus_id; *c; c++)
+		*c = (char)toupper((unsigned char)*c);
+	return needs_driver(injected) ?: device ? CUDA_ERROR_INVALID_VALUE : 0;
 }
 
 int cuDeviceGetAttribute(int *value, int attribute, int device)

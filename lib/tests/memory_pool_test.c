@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: MIT
+/* Large pools of device memory: the default limit, registering once, and what is kept once freed. */
+#include "cache/cache.h"
+#include "gpu_fixture.h"
+
+#define MIB ((1UL << 20) / PAGE)
+#define GIB (1024 * MIB)
+
+/* PyTorch's expandable segments are mapped in pieces of this size. */
+#define MAPPING (20 * MIB)
+#define MAPPINGS 3000
+
+#define WITH_LARGE_GPU() do {			\
+	WITH_GPU();				\
+	gpu.device_bytes = 80 * GIB * PAGE;	\
+	gpu.window_bytes = 128 * GIB * PAGE;	\
+} while (0)
+
+static void map_segment(void)
+{
+	for (long i = 0; i < MAPPINGS; i++)
+		ALLOC(i * MAPPING, MAPPING);
+}
+
+TEST_F(cache, default_limit_is_the_sum_over_the_gpus_met)
+{
+	WITH_LARGE_GPU();
+	ALLOC(0, 1);
+	ALLOC(1, 1);
+	gpu.device = 1;
+	gpu.window_bytes = 256 * MIB * PAGE;
+	ALLOC(2, 1);
+
+	TOUCH(2, 1, 0);
+	EXPECT_EQ(192 * MIB * PAGE, STAT(max_device_bytes));
+	TOUCH(0, 1, 0);
+	TOUCH(1, 1, 0);
+	EXPECT_EQ((80 * GIB + 192 * MIB) * PAGE, STAT(max_device_bytes));
+}
+
+TEST_F(cache, a_limit_that_was_set_stays)
+{
+	setenv("USRCACHE_MAX_DEVICE_BYTES", "4G", 1);
+	WITH_LARGE_GPU();
+	ALLOC(0, 1);
+	TOUCH(0, 1, 0);
+	EXPECT_EQ(4 * GIB * PAGE, STAT(max_device_bytes));
+}
+
+TEST_F(cache, a_pool_of_one_allocation_is_registered_once)
+{
+	WITH_LARGE_GPU();
+	ALLOC(0, 60 * GIB);
+	for (long i = 0; i < 5000; i++)
+		TOUCH(i * 7919 % (60 * 1024) * MIB, MIB, 0);
+	EXPECT_EQ(1, self->fake.regs);
+}
+
+TEST_F(cache, each_mapping_of_a_segment_is_registered_once)
+{
+	WITH_LARGE_GPU();
+	map_segment();
+	for (long i = 0; i < 2 * MAPPINGS; i++)
+		TOUCH(i * 7919 % MAPPINGS * MAPPING + i / MAPPINGS * MIB, MIB, 0);
+	EXPECT_EQ(MAPPINGS, self->fake.regs);
+}
+
+/* The lock is ours meanwhile, so a hit that took it would never return. */
+TEST_F_TIMEOUT(cache, a_hit_across_mappings_takes_no_lock, 60)
+{
+	long calls;
+
+	WITH_LARGE_GPU();
+	map_segment();
+	TOUCH(0, MAPPINGS * MAPPING, 0);
+	TOUCH(5 * MAPPING - 1, 2, 0);
+	ASSERT_EQ(2, self->fake.regs);
+
+	calls = gpu.calls[GPU_IDENTIFY];
+	pthread_mutex_lock(&self->cache->lock);
+	TOUCH(5 * MAPPING - 1, 2, 0);
+	EXPECT_EQ(2, gpu.calls[GPU_IDENTIFY] - calls);
+	TOUCH(0, MAPPINGS * MAPPING, 0);
+	pthread_mutex_unlock(&self->cache->lock);
+	EXPECT_EQ(2, self->fake.regs);
+
+	ALLOC(4 * MAPPING, MAPPING);
+	TOUCH(5 * MAPPING - 1, 2, 0);
+	TOUCH(0, MAPPINGS * MAPPING, 0);
+	EXPECT_EQ(4, self->fake.regs);
+}
+
+TEST_F(cache, a_freed_pool_goes_at_the_next_miss_of_any_kind)
+{
+	WITH_LARGE_GPU();
+	ALLOC(0, 60 * GIB);
+	TOUCH(0, 1, 0);
+	FREE(0, 60 * GIB);
+	TOUCH(100 * GIB, 1, 0);
+	EXPECT_EQ(0, STAT(device_bytes));
+	EXPECT_EQ(1, fake_live(&self->fake));
+}
+
+TEST_F(cache, a_freed_pool_goes_even_if_every_get_hits)
+{
+	WITH_LARGE_GPU();
+	ALLOC(0, 60 * GIB);
+	ALLOC(100 * GIB, 1);
+	TOUCH(0, 1, 0);
+	TOUCH(100 * GIB, 1, 0);
+	FREE(0, 60 * GIB);
+	for (int i = 0; i < 1024; i++)
+		TOUCH(100 * GIB, 1, 0);
+	EXPECT_EQ(1, fake_live(&self->fake));
+}
+
+/* So many entries stay good that checking them in turn would not keep up. */
+TEST_F(cache, churn_keeps_a_small_part_of_the_gpu_alive)
+{
+	const long kept = 3000, size = 256 * MIB;
+
+	WITH_LARGE_GPU();
+	for (long i = 0; i < kept; i++) {
+		ALLOC(2 * i, 1);
+		TOUCH(2 * i, 1, 0);
+	}
+	for (long i = 1; i <= 200; i++) {
+		ALLOC(i * size, size);
+		TOUCH(i * size, 1, 0);
+		FREE(i * size, size);
+		ASSERT_LE(STAT(device_bytes), (kept + 80 * GIB / 32 + size) * PAGE);
+	}
+	EXPECT_EQ(0, STAT(device_evictions));
+}
+
+TEST_HARNESS_MAIN
