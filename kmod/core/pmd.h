@@ -26,7 +26,10 @@ static inline pmd_t usrcache_read_pmd(struct mm_struct *mm, unsigned long addr)
 	return READ_ONCE(*pmd_offset(&pud, addr));
 }
 
-/* The same rules apply. Tells whether @addr maps @page as part of a transparent huge page's one entry. */
+/*
+ * Tells whether @addr maps @page through the one entry of a transparent huge page. The caller keeps
+ * the address mapped, and not by hugetlb.
+ */
 static inline bool usrcache_maps_huge(struct mm_struct *mm, unsigned long addr, struct page *page)
 {
 	pmd_t pmd = usrcache_read_pmd(mm, addr);

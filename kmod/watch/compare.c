@@ -23,7 +23,8 @@
 
 /*
  * Compares the parts of a range whose blocks are marked. It reads the marks with no lock. Those
- * that it must see were made before it began, and only its own caller clears any.
+ * that it must see were made before it began, and none is cleared meanwhile: one task at a time
+ * compares a watch, the holder of the mutex or, before it is published, its maker.
  */
 static enum usrcache_verdict compare_marked(struct usrcache_watch *watch, const unsigned long *marks,
 					    struct usrcache_comparison *what)

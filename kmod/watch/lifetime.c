@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Making and destroying watches.
+ * Making watches, unpinning the dead, and destroying them.
  *
  * A watch is charged before anything is allocated in proportion to it, is in the
  * notifier's tree before it pins, and is published last. Teardown cannot fail and
@@ -91,7 +91,7 @@ static void watch_unpin(struct usrcache_watch *watch)
 static void leave_tree(struct usrcache_watch *watch)
 {
 	usrcache_uncharge_watch(watch->ctx->space, &watch->range);
-	/* Only now is the notifier done with them. */
+	/* The notifier marks blocks for as long as the watch is in the tree. */
 	kvfree(watch->suspect_blocks);
 }
 
@@ -112,9 +112,13 @@ static void watch_free(struct usrcache_watch *watch)
  */
 static bool can_share_pins(const struct usrcache_watch *other, const struct usrcache_watch *watch)
 {
-	return other->published && other->range.start == watch->range.start &&
-	       other->range.last == watch->range.last && other->pages.write == watch->pages.write &&
-	       !usrcache_watch_is_dead(other) && !usrcache_watch_is_suspect(other) && !other->reprotected;
+	if (!other->published || usrcache_watch_is_dead(other) || usrcache_watch_is_suspect(other))
+		return false;
+	/* A new pin might take pages back from a child, or find that a file's mapping has changed. */
+	if (other->pages.forked || (other->pages.shared && other->reprotected))
+		return false;
+	return other->range.start == watch->range.start && other->range.last == watch->range.last &&
+	       other->pages.write == watch->pages.write;
 }
 
 /* A pool is often registered with several adapters. Its later watches use the first one's pins. */
@@ -143,6 +147,7 @@ static int set_up_large(struct usrcache_watch *watch)
 	unsigned long blocks = usrcache_block_number(watch, watch->range.last) + 1, *marks;
 	struct usrcache_space *space = watch->ctx->space;
 	bool shares;
+	int err;
 
 	marks = kvcalloc(BITS_TO_LONGS(blocks), sizeof(*marks), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
 	if (!marks)
@@ -150,11 +155,18 @@ static int set_up_large(struct usrcache_watch *watch)
 
 	spin_lock(&space->lock);
 	watch->suspect_blocks = marks;
+	/* A watch that was killed outright is a suspect too, with an empty range. */
 	if (usrcache_watch_is_suspect(watch) && watch->suspect_start < watch->suspect_end)
 		usrcache_watch_mark_blocks(watch, watch->suspect_start, watch->suspect_end);
 	shares = share_pins(space, watch);
 	spin_unlock(&space->lock);
-	return shares ? 0 : usrcache_pages_pin(&watch->pages);
+	if (!shares)
+		return usrcache_pages_pin(&watch->pages);
+
+	err = usrcache_check_protection(watch->range.start, watch->range.last + 1, watch->pages.write);
+	if (err)
+		usrcache_pages_unpin(&watch->pages);
+	return err == -ESTALE ? -EFAULT : err;
 }
 
 static struct usrcache_watch *watch_create(struct usrcache_context *ctx,

@@ -235,7 +235,7 @@ static bool is_run(unsigned long start, struct page *first)
 	if (folio_nr_pages(folio) < USRCACHE_BLOCK_PAGES)
 		return false;
 	if (folio_test_hugetlb(folio))
-		return true;
+		return folio_page_idx(folio, first) % USRCACHE_BLOCK_PAGES == 0;
 	if (mmap_read_lock_killable(mm))
 		return false;
 	vma = vma_lookup(mm, start);
@@ -324,7 +324,7 @@ int usrcache_pages_pin(struct usrcache_pages *pages)
 /**
  * usrcache_pages_share() - Use the pins of the same large range, in place of usrcache_pages_pin()
  * @pages: The range.
- * @twin: The other, whose pages and protection are known to be unchanged.
+ * @twin: The other, whose pages are known to be unchanged.
  *
  * Context: The space's lock is held.
  */
@@ -334,7 +334,6 @@ void usrcache_pages_share(struct usrcache_pages *pages, const struct usrcache_pa
 	pages->private = twin->private;
 	WRITE_ONCE(pages->shared, twin->shared);
 	WRITE_ONCE(pages->shared_hugetlb, twin->shared_hugetlb);
-	WRITE_ONCE(pages->forked, pages->forked || twin->forked);
 }
 
 /**

@@ -95,7 +95,7 @@ static void release_blocks(struct usrcache_blocks *blocks, unsigned long nr, boo
 /**
  * usrcache_pins_release() - Give up a range's pins, and unpin the pages if nobody shares them
  * @pins: The pins, which are empty afterwards.
- * @nr: How many pages are pinned. Fewer than the range has will do, if they end with a block.
+ * @nr: How many pages are pinned. After a failure to pin them all, that is those in whole blocks.
  * @dirty: The pages may have been written.
  */
 void usrcache_pins_release(struct usrcache_pins *pins, unsigned long nr, bool dirty)

@@ -3,9 +3,9 @@
  * How pinned pages are kept.
  *
  * A small range has a list of its pages. A large one is cut into blocks, at multiples of 2 MiB
- * in its addresses. A block has a list too, unless it is a run: consecutive pages of one
- * huge page. A pin on any page of a folio keeps all of it from being split, moved or reused, so
- * a run has only its first page, and one pin.
+ * in its addresses. A block has a list too, unless it is a run: part of a huge page that
+ * one entry maps, or of hugetlb. A pin on any page of a folio keeps all of it from being split,
+ * moved or reused, so a run has only its first page, and one pin.
  *
  * Blocks never change once they are pinned, so watches of the same range can share them.
  */

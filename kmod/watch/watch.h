@@ -8,7 +8,8 @@
 /**
  * struct usrcache_watch - A pinned range whose invalidations are reported
  * @range: In the address space's tree.
- * @pages: Its pins. The context's mutex guards them.
+ * @pages: Its pins. The context's mutex guards them. While the watch is published and
+ *         alive they do not change, so the space's lock is then enough to read them.
  * @ctx: The open that owns it.
  * @id: What user space names it by.
  * @cookie: What user space wants back when it dies.
@@ -18,7 +19,8 @@
  * @suspect_start: While it is a suspect, the first address that must be compared.
  * @suspect_end: And the address after the last.
  * @suspect_blocks: In a large watch, a bit for each 2 MiB: between those two addresses, only the
- *                  blocks whose bit is set must be compared. Otherwise NULL.
+ *                  blocks whose bit is set must be compared. It is NULL in a small watch, and until
+ *                  a large one is pinned. A comparison reads the bits with no lock.
  * @invalidated_seq: The number of the latest invalidation that touched it.
  * @verified_seq: No invalidation up to this number has replaced any of its pages.
  * @unmapped_seq: The number of the latest unmap that only made it a suspect.

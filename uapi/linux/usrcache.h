@@ -174,7 +174,7 @@ struct usrcache_ioc_watch {
  * struct usrcache_ioc_unwatch - ioctl(USRCACHE_IOC_UNWATCH)
  * @size: sizeof(struct usrcache_ioc_unwatch)
  * @flags: Must be zero.
- * @id: The watch, dead or alive. It is unpinned, and will not be reported.
+ * @id: The watch, dead or alive. It gives up its pins, and will not be reported.
  *
  *  - ENOENT: There is no such watch, perhaps because read() has reported it.
  */
