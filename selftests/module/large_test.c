@@ -69,17 +69,17 @@ static bool fault_medium_pages(char *mapping)
 	return write_text(MEDIUM_THP, "never");
 }
 
-static bool map_memory(char *at, const FIXTURE_VARIANT(large) *variant)
+static bool map_memory(char *at, enum pages pages, int sharing)
 {
-	int flags = MAP_FIXED | MAP_ANONYMOUS | variant->sharing | (variant->pages == HUGETLB ? MAP_HUGETLB : 0);
+	int flags = MAP_FIXED | MAP_ANONYMOUS | sharing | (pages == HUGETLB ? MAP_HUGETLB : 0);
 
 	if (mmap(at, MAPPED, PROT_READ | PROT_WRITE, flags, -1, 0) != at)
 		return false;
-	if (variant->pages == MEDIUM_PAGES)
+	if (pages == MEDIUM_PAGES)
 		return fault_medium_pages(at);
-	madvise(at, MAPPED, variant->pages == HUGE_PAGES ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+	madvise(at, MAPPED, pages == HUGE_PAGES ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 	fill(at, MAPPED, 1);
-	return variant->pages != HUGE_PAGES || has_huge_pages();
+	return pages != HUGE_PAGES || has_huge_pages();
 }
 
 FIXTURE_SETUP(large)
@@ -91,7 +91,7 @@ FIXTURE_SETUP(large)
 	self->copy = map_anon(NULL, LEN);
 	self->mapping = align_up(map_anon(NULL, MAPPED + BLOCK), BLOCK);
 	/* A fault may fall back on small pages, even where huge ones are on. */
-	while (!map_memory(self->mapping, variant))
+	while (!map_memory(self->mapping, variant->pages, variant->sharing))
 		if (!--tries)
 			SKIP(return, "needs %s", variant->pages == MEDIUM_PAGES ?
 			     "root, and folios of 256 KiB" : "huge pages");
@@ -106,10 +106,6 @@ FIXTURE_TEARDOWN(large)
 }
 
 #define WATCH(id) ASSERT_EQ(0, dev_watch(self->fd, self->buffer, LEN, variant->flags, id))
-#define NEED_ROOM_FOR_TWO() do {					\
-	if (!may_pin(2 * LEN))						\
-		SKIP(return, "needs root, or a higher memlock limit");	\
-} while (0)
 #define EXPECT_SAME_BYTES(id) EXPECT_TRUE(has_same_bytes(self, id))
 
 static int grant(FIXTURE_DATA(large) *self, uint64_t id, uint32_t rights, struct usrcache_grant_token *token)
@@ -144,12 +140,12 @@ static bool has_same_bytes(FIXTURE_DATA(large) *self, uint64_t id)
 }
 
 /* Gives the process another page at this offset in the watch, without unmapping if it can. */
-static void replace(FIXTURE_DATA(large) *self, const FIXTURE_VARIANT(large) *variant, size_t offset)
+static void replace(FIXTURE_DATA(large) *self, int sharing, size_t offset)
 {
 	char *at = (char *)((uintptr_t)(self->buffer + offset) & -self->unit);
 
 	/* A hole in a pinned folio of shmem only zeroes the bytes. */
-	if (variant->sharing == MAP_SHARED || madvise(at, self->unit, MADV_DONTNEED))
+	if (sharing == MAP_SHARED || madvise(at, self->unit, MADV_DONTNEED))
 		map_anon(at, self->unit);
 }
 
@@ -171,7 +167,7 @@ TEST_F(large, every_page_can_be_copied_and_mapped)
 
 TEST_F(large, a_page_that_was_replaced_before)
 {
-	replace(self, variant, EARLY);
+	replace(self, variant->sharing, EARLY);
 	WATCH(&self->id);
 	EXPECT_SAME_BYTES(self->id);
 	EXPECT_EQ(0, dev_drain(self->fd));
@@ -207,9 +203,9 @@ TEST_F(large, any_page_that_is_replaced_ends_it)
 	const size_t offsets[] = { 0, 2 * PAGE, 3 * PAGE, EARLY, 3 * PAGE + BLOCK - PAGE, LATE, LEN - PAGE };
 
 	for (size_t i = 0; i < sizeof(offsets) / sizeof(*offsets); i++) {
-		must(map_memory(self->mapping, variant) || variant->pages == HUGE_PAGES);
+		must(map_memory(self->mapping, variant->pages, variant->sharing) || variant->pages == HUGE_PAGES);
 		WATCH(&self->id);
-		replace(self, variant, offsets[i]);
+		replace(self, variant->sharing, offsets[i]);
 		EXPECT_EQ(1, dev_drain(self->fd)) TH_LOG("at offset %zu", offsets[i]);
 	}
 }
@@ -236,7 +232,7 @@ TEST_F(large, a_split_is_harmless_and_hides_no_change_elsewhere)
 	EXPECT_SAME_BYTES(self->id);
 
 	split(self, LATE);
-	replace(self, variant, EARLY + PAGE);
+	replace(self, variant->sharing, EARLY + PAGE);
 	EXPECT_EQ(1, dev_drain(self->fd));
 }
 
@@ -247,7 +243,7 @@ TEST_F(large, a_change_between_two_harmless_events_is_found)
 	for (int changes = 0; changes < 2; changes++) {
 		madvise(self->buffer, PAGE, MADV_FREE);
 		if (changes)
-			replace(self, variant, LATE);
+			replace(self, variant->sharing, LATE);
 		madvise(self->buffer + LEN - PAGE, PAGE, MADV_FREE);
 		EXPECT_EQ(changes, dev_drain(self->fd));
 	}
@@ -257,7 +253,8 @@ TEST_F(large, a_second_watch_outlives_the_first)
 {
 	uint64_t second;
 
-	NEED_ROOM_FOR_TWO();
+	if (!may_pin(2 * LEN))
+		SKIP(return, "needs root, or a higher memlock limit");
 	WATCH(&self->id);
 	WATCH(&second);
 	ASSERT_EQ(0, dev_unwatch(self->fd, self->id));
@@ -268,7 +265,7 @@ TEST_F(large, a_second_watch_outlives_the_first)
 		ASSERT_EQ(0, dev_drain(self->fd));
 		EXPECT_SAME_BYTES(second);
 	}
-	replace(self, variant, LATE);
+	replace(self, variant->sharing, LATE);
 	EXPECT_EQ(1, dev_drain(self->fd));
 }
 
@@ -277,9 +274,10 @@ TEST_F(large, a_second_watch_never_gets_stale_pins)
 {
 	uint64_t second;
 
-	NEED_ROOM_FOR_TWO();
+	if (!may_pin(2 * LEN))
+		SKIP(return, "needs root, or a higher memlock limit");
 	WATCH(&self->id);
-	replace(self, variant, EARLY);
+	replace(self, variant->sharing, EARLY);
 	WATCH(&second);
 	EXPECT_SAME_BYTES(second);
 	EXPECT_EQ(1, dev_drain(self->fd));
@@ -287,7 +285,8 @@ TEST_F(large, a_second_watch_never_gets_stale_pins)
 
 TEST_F(large, a_second_watch_needs_the_protection_itself)
 {
-	NEED_ROOM_FOR_TWO();
+	if (!may_pin(2 * LEN))
+		SKIP(return, "needs root, or a higher memlock limit");
 	WATCH(&self->id);
 	must(!mprotect(self->mapping + 2 * BLOCK, self->unit, PROT_NONE));
 	dev_drain(self->fd);
