@@ -55,16 +55,11 @@ static __always_inline void copy_all(struct page *const *pinned, size_t offset,
 }
 
 /* Returns false if it stopped at a page of the buffer that needs faulting in. */
-static bool copy_pages(struct transfer *t, const struct usrcache_pins *pins)
+static __always_inline bool copy_listed(struct transfer *t, struct page *const *pinned, size_t todo)
 {
-	size_t todo = min_t(unsigned long, t->left, CHUNK), offset = offset_in_page(t->offset);
-	long nr = DIV_ROUND_UP(offset + todo, PAGE_SIZE);
-	struct page *run[DIV_ROUND_UP(CHUNK, PAGE_SIZE) + 1];
-	struct page *const *pinned = usrcache_pins_at(pins, t->offset >> PAGE_SHIFT, &nr, run);
+	size_t offset = offset_in_page(t->offset), done;
 	struct iov_iter iter;
-	size_t done;
 
-	todo = min_t(size_t, todo, (nr << PAGE_SHIFT) - offset);
 	iov_iter_ubuf(&iter, t->write ? ITER_SOURCE : ITER_DEST, t->buf, todo);
 	pagefault_disable();
 	if (t->write)
@@ -78,6 +73,27 @@ static bool copy_pages(struct transfer *t, const struct usrcache_pins *pins)
 	t->buf += done;
 	t->left -= done;
 	return done == todo;
+}
+
+/* It stops at the end of a block. Its buffer is on a stack frame that a small watch does without. */
+static noinline bool copy_in_block(struct transfer *t, const struct usrcache_blocks *blocks, size_t todo)
+{
+	size_t offset = offset_in_page(t->offset);
+	long nr = DIV_ROUND_UP(offset + todo, PAGE_SIZE);
+	struct page *run[DIV_ROUND_UP(CHUNK, PAGE_SIZE) + 1];
+	struct page *const *pinned = usrcache_blocks_at(blocks, t->offset >> PAGE_SHIFT, &nr, run);
+
+	return copy_listed(t, pinned, min_t(size_t, todo, (nr << PAGE_SHIFT) - offset));
+}
+
+/* Copies up to CHUNK bytes, and returns what copy_listed() does. */
+static bool copy_pages(struct transfer *t, const struct usrcache_pins *pins)
+{
+	size_t todo = min_t(unsigned long, t->left, CHUNK);
+
+	if (pins->list)
+		return copy_listed(t, pins->list + (t->offset >> PAGE_SHIFT), todo);
+	return copy_in_block(t, pins->blocks, todo);
 }
 
 /* Faults the caller's buffer in. fault_in_iov_iter_writeable() would not grow the stack. */

@@ -148,29 +148,40 @@ bool usrc_lease_start(struct usrcache *cache, const void *addr, size_t len, stru
 	return is_cached;
 }
 
-/* Takes the lock, and returns the lease's entry if that is live, and has not been reused. */
-static struct entry *enter_lease(struct usrcache *cache, const struct usrc_lease *lease)
+/* Returns the lease's entry if that is live, and has not been reused. It needs the lock. */
+static struct entry *entry_of_lease(const struct usrc_lease *lease)
 {
 	struct entry *entry = entry_of(lease->reg);
 
-	usrc_cache_enter(cache);
 	return entry->state == ENTRY_LIVE && usrc_pin_of(lease->reg)->serial == lease->serial ? entry : NULL;
 }
 
 bool usrc_lease_is_good(struct usrcache *cache, const struct usrc_lease *lease, bool is_a_use)
 {
-	struct entry *entry = enter_lease(cache, lease);
+	struct entry *entry;
+	bool quiet;
 
+	usrc_cache_lock(cache);
+	quiet = is_quiet(cache);
+	if (!quiet)
+		usrc_watch_collect(&cache->client);
+	entry = entry_of_lease(lease);
 	if (entry && is_a_use)
 		evict_last(&cache->ranges, entry);
-	usrc_cache_leave(cache);
+	/* libfabric asks before each of its hits. If no entry has ended, there is nothing to pass on. */
+	if (quiet)
+		usrc_unlock(&cache->lock);
+	else
+		usrc_cache_leave(cache);
 	return entry;
 }
 
 void usrc_lease_end(struct usrcache *cache, const struct usrc_lease *lease)
 {
-	struct entry *entry = enter_lease(cache, lease);
+	struct entry *entry;
 
+	usrc_cache_enter(cache);
+	entry = entry_of_lease(lease);
 	if (entry && !--usrc_pin_of(lease->reg)->leases)
 		usrc_retire(&cache->ranges, entry);
 	usrc_cache_leave(cache);
