@@ -11,6 +11,8 @@
 
 #define BLOCK (2UL << 20)
 #define MAPPED (4 * BLOCK)
+/* With larger pages than 4 KiB, all of that lies in one transparent huge page. */
+#define THP_MAPPED (HUGE_PAGE > MAPPED ? HUGE_PAGE : MAPPED)
 /* The watch begins and ends inside a block, and has two whole ones between. */
 #define SKIPPED (BLOCK - 3 * PAGE)
 #define LEN (2 * BLOCK + 8 * PAGE)
@@ -72,12 +74,13 @@ static bool fault_medium_pages(char *mapping)
 static bool map_memory(char *at, enum pages pages, int sharing)
 {
 	int flags = MAP_FIXED | MAP_ANONYMOUS | sharing | (pages == HUGETLB ? MAP_HUGETLB : 0);
+	size_t len = pages == HUGE_PAGES ? THP_MAPPED : MAPPED;
 
-	if (mmap(at, MAPPED, PROT_READ | PROT_WRITE, flags, -1, 0) != at)
+	if (mmap(at, len, PROT_READ | PROT_WRITE, flags, -1, 0) != at)
 		return false;
 	if (pages == MEDIUM_PAGES)
 		return fault_medium_pages(at);
-	madvise(at, MAPPED, pages == HUGE_PAGES ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+	madvise(at, len, pages == HUGE_PAGES ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 	fill(at, MAPPED, 1);
 	return pages != HUGE_PAGES || has_huge_pages();
 }
@@ -86,10 +89,10 @@ FIXTURE_SETUP(large)
 {
 	int tries = variant->pages == HUGE_PAGES ? 10 : 1;
 
-	if (variant->pages != SMALL_PAGES && HUGE_PAGE != BLOCK)
+	if (variant->pages == HUGETLB && HUGE_PAGE != BLOCK)
 		SKIP(return, "needs huge pages of 2 MiB");
 	self->copy = map_anon(NULL, LEN);
-	self->mapping = align_up(map_anon(NULL, MAPPED + BLOCK), BLOCK);
+	self->mapping = align_up(map_anon(NULL, THP_MAPPED + HUGE_PAGE), HUGE_PAGE);
 	/* A fault may fall back on small pages, even where huge ones are on. */
 	while (!map_memory(self->mapping, variant->pages, variant->sharing))
 		if (!--tries)
