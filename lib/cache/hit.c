@@ -3,9 +3,9 @@
 #include "cache/get.h"
 #include "cache/hit.h"
 
-/* So that freed device memory goes even if every get hits. It adds a 32nd to the provider's work. */
+/* So that freed device memory goes even if every get hits. It adds under 1% to the provider's calls. */
 #define HITS_PER_CHECK 1024
-#define CHECKED_BY_HIT 32
+#define CHECKED_BY_HIT 8
 
 /* Step 3. Returns the entry that it has counted a reference to, or NULL. */
 static struct entry *search(struct usrcache *cache, struct cache_thread *thread,

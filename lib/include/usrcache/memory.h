@@ -47,8 +47,8 @@ extern "C" {
  *
  *  - a get or usrcache_check(), among the entries that it finds;
  *  - a miss in device memory that can be cached, at its allocations' addresses;
- *  - any miss, among the next 8 allocations in turn, and a thread's every 1,024th hit in device
- *    memory, among the next 32. That hit takes the lock;
+ *  - any miss, and a thread's every 1,024th hit in device memory, among the next 8 allocations
+ *    in turn. That hit takes the lock;
  *  - a miss in device memory, among all entries, once a 32nd of max_device_bytes has been
  *    registered since they were last all checked. So however often a program frees and allocates,
  *    the cache keeps little more than the program had at some moment;
