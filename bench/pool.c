@@ -283,9 +283,8 @@ int main(void)
 	puts("| Guest instructions | usrcache | Bare verbs | Ratio |\n|---|--:|--:|--:|");
 	for (enum backing backing = SMALL_PAGES; backing <= HUGETLB; backing++)
 		first_gets(backing);
-	/* Small pages come last, because the kernel is slow to count freed slabs as free. */
+	/* Small pages come last: the slabs that they leave would hide the little that huge ones take. */
 	large_watch(THP);
-	large_watch(HUGETLB);
 	large_watch(SMALL_PAGES);
 	stalls();
 	return 0;

@@ -12,7 +12,7 @@
 #define BLOCK (2UL << 20)
 #define MAPPED (4 * BLOCK)
 /* With larger pages than 4 KiB, all of that lies in one transparent huge page. */
-#define THP_MAPPED (HUGE_PAGE > MAPPED ? HUGE_PAGE : MAPPED)
+#define THP_MAPPED ((MAPPED + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE)
 /* The watch begins and ends inside a block, and has two whole ones between. */
 #define SKIPPED (BLOCK - 3 * PAGE)
 #define LEN (2 * BLOCK + 8 * PAGE)
