@@ -54,7 +54,6 @@
 /* How far identity.c has got with checking the device entries. */
 struct identity_sweep {
 	struct tree_place cursor;	/* where the last batch ended */
-	long credit;			/* allocations that are due for a check; a span leaves a debt */
 	size_t new_bytes;		/* planned since all were last checked */
 };
 

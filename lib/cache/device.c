@@ -68,16 +68,21 @@ static bool clear_way(struct usrcache *cache, const struct miss *miss, const str
 	return fits;
 }
 
-/* Plans the whole of the request's allocations, and makes room. Returns false if that will not do. */
+static bool may_plan_whole(const struct usrcache *cache, const struct miss *miss, unsigned int access)
+{
+	size_t len = miss->end - miss->start;
+
+	return may_take_whole(config_of(cache), access) && !miss->was_too_large &&
+	       miss->of != MISS_OF_HALF && len <= cache->ranges.device.max_bytes &&
+	       len <= driver_of(cache)->max_reg_len;
+}
+
+/* Plans the whole of the request's allocations, and makes room. Returns false if there is none. */
 static bool plan_whole(struct usrcache *cache, const struct miss *miss, struct plan *plan)
 {
 	struct plan whole = { .start = miss->start, .end = miss->end, .access = plan->access };
 	size_t len = plan_len(&whole);
 
-	if (!may_take_whole(config_of(cache), plan->access) || miss->was_too_large ||
-	    miss->of == MISS_OF_HALF || len > cache->ranges.device.max_bytes ||
-	    len > driver_of(cache)->max_reg_len)
-		return false;
 	whole.may_evict = len <= EVICT_BYTES || len / EVICT_FACTOR <= miss->request->len;
 	usrc_plan_add_rights(&whole, &cache->ranges.device);
 	if (!clear_way(cache, miss, &whole))
@@ -89,12 +94,13 @@ static bool plan_whole(struct usrcache *cache, const struct miss *miss, struct p
 /* This also makes room for the plan, even if that stays as it is. */
 static bool widen(struct usrcache *cache, const struct miss *miss, struct plan *plan)
 {
+	bool whole = may_plan_whole(cache, miss, plan->access);
 	size_t len = plan_len(plan);
 
 	/* Whatever was at these addresses before must neither lend its rights nor stay pinned. */
 	usrc_identity_sweep_range(cache, miss->start, miss->end, miss->provider, miss->identity.id);
-	usrc_identity_before_growth(cache, miss->was_too_large ? len : miss->end - miss->start);
-	if (!plan_whole(cache, miss, plan)) {
+	usrc_identity_before_growth(cache, whole ? miss->end - miss->start : len);
+	if (!whole || !plan_whole(cache, miss, plan)) {
 		usrc_plan_add_rights(plan, &cache->ranges.device);
 		clear_way(cache, miss, plan);
 	}

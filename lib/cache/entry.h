@@ -49,6 +49,7 @@ struct part {
 /* The allocations of an entry that has several, in address order. Unused pages cost nothing. */
 struct span {
 	size_t count;
+	size_t turns;		/* the cache's lock: how often it has had one part checked */
 	struct part parts[16383];
 };
 

@@ -172,7 +172,9 @@ static struct entry *find_piece(const struct kind *kind, struct usrcache_request
 	if (rest->flags & USRCACHE_GET_PRIVATE)
 		return NULL;
 	tree_for_each(entry, kind->tree, start, end) {
-		if (!entry_allows(entry, rest->access))
+		if (!entry_allows(entry, rest->access) ||
+		    (entry_is_span(entry) && !(rest->flags & USRCACHE_GET_LOOKUP) &&
+		     !span_suits(entry->identity.span, start, rest->len)))
 			continue;
 		if (entry_start(entry) > start) {
 			rest->len = entry_start(entry) - start;

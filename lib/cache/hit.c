@@ -45,13 +45,13 @@ static bool device_entry_serves(struct usrcache *cache, struct cache_thread *thr
 		same = provider_confirms(provider, lookup->addr, entry->identity.id);
 	else
 		same = span_suits(span, lookup->addr, lookup->len) && span_is_current(provider, span);
+	if (likely(same)) {
+		local_inc(thread->device_hits);
+		if (unlikely(!(thread->device_hits % HITS_PER_CHECK)))
+			usrc_check_some_identities(cache, CHECKED_BY_HIT);
+	}
 	thread->asking--;
-	if (unlikely(!same))
-		return false;
-	local_inc(thread->device_hits);
-	if (unlikely(!(thread->device_hits % HITS_PER_CHECK)))
-		usrc_check_some_identities(cache, CHECKED_BY_HIT);
-	return true;
+	return same;
 }
 
 struct entry *usrc_finish_hit(struct usrcache *cache, const struct lookup *lookup, struct entry *counted)

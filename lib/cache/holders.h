@@ -31,7 +31,7 @@ struct cache_thread {
 	uint32_t puts_done;		/* see usrc_put_in_progress() */
 
 	uint64_t device_hits;		/* these are among @hits too */
-	unsigned int asking;		/* a hit is in a provider, which must not destroy the cache */
+	unsigned int asking;		/* a hit is in the program's code, which must not destroy the cache */
 	bool sweeping;			/* the cache's lock: see begin_sweep() in identity.c */
 } __aligned(2 * CACHE_LINE);
 

@@ -6,11 +6,14 @@
 /* How many of a span's identities are checked each time the lock is dropped. */
 #define PARTS_AT_ONCE 32
 
-/* All entries are checked each time that one part in this many of the limit has been registered. */
+/*
+ * All entries are checked each time that the cache has registered one part in this many of its
+ * smallest GPU, or of its limit if that is less.
+ */
 #define GROWTH_PART 32
 
-/* Copies some of an entry's parts, from number @first on, and returns how many. */
-static size_t copy_parts(const struct entry *entry, size_t first, struct part *parts)
+/* Copies some of an entry's parts, from number @first to before @end, and returns how many. */
+static size_t copy_parts(const struct entry *entry, size_t first, size_t end, struct part *parts)
 {
 	const struct span *span = entry->identity.span;
 	size_t count;
@@ -19,19 +22,20 @@ static size_t copy_parts(const struct entry *entry, size_t first, struct part *p
 		parts[0] = (struct part) { entry_start(entry), entry->identity.id };
 		return !first;
 	}
-	count = min_size(span->count - first, PARTS_AT_ONCE);
+	count = min_size(min_size(span->count, end) - first, PARTS_AT_ONCE);
 	memcpy(parts, span->parts + first, count * sizeof(*parts));
 	return count;
 }
 
-bool usrc_identity_check(struct usrcache *cache, struct entry *entry)
+/* usrc_identity_check(), for the parts from number @first to before @end. */
+static bool check_parts(struct usrcache *cache, struct entry *entry, size_t first, size_t end)
 {
 	const struct usrcache_provider *provider = provider_at(config_of(cache), entry->provider);
 	struct part parts[PARTS_AT_ONCE];
 	uint64_t cookie = cold_of(entry)->cookie;
 	size_t count;
 
-	for (size_t done = 0; entry->tracked && (count = copy_parts(entry, done, parts)); done += count) {
+	for (; entry->tracked && (count = copy_parts(entry, first, end, parts)); first += count) {
 		struct outing outing = usrc_cache_step_out(cache);
 		bool same = true;
 
@@ -45,6 +49,11 @@ bool usrc_identity_check(struct usrcache *cache, struct entry *entry)
 			usrc_invalidate_entry(&cache->ranges, entry);
 	}
 	return entry->tracked;
+}
+
+bool usrc_identity_check(struct usrcache *cache, struct entry *entry)
+{
+	return check_parts(cache, entry, 0, SIZE_MAX);
 }
 
 void usrc_identity_sweep_range(struct usrcache *cache, uintptr_t start, uintptr_t end,
@@ -67,17 +76,15 @@ void usrc_identity_sweep(struct usrcache *cache)
 	usrc_identity_sweep_range(cache, 0, UINTPTR_MAX, 0, 0);
 }
 
-/* Checks the entry after the one that was checked last, and returns how many allocations it has. */
-static size_t check_next(struct usrcache *cache)
+/* Gives the device entry whose turn it is. There must be one. */
+static struct entry *next_in_turn(struct usrcache *cache)
 {
 	struct entry_cold *tree = cache->ranges.device.tree;
 	struct entry *entry = usrc_tree_next(tree, 0, UINTPTR_MAX, cache->sweep.cursor) ?:
 			      usrc_tree_next(tree, 0, UINTPTR_MAX, TREE_START);
-	size_t count = entry->identity.span ? entry->identity.span->count : 1;
 
 	cache->sweep.cursor = place_of(entry);
-	usrc_identity_check(cache, entry);
-	return count;
+	return entry;
 }
 
 /*
@@ -105,29 +112,32 @@ void usrc_identity_sweep_for_room(struct usrcache *cache, size_t most)
 		usrc_identity_sweep(cache);
 	else
 		while (most-- && cache->ranges.device.tree)
-			check_next(cache);
+			usrc_identity_check(cache, next_in_turn(cache));
 	*sweeping = false;
 }
 
 void usrc_identity_check_in_turn(struct usrcache *cache, size_t count)
 {
-	size_t left = cache->ranges.device.entries;
+	size_t left = min_size(count, cache->ranges.device.entries);
 	bool *sweeping = begin_sweep(cache);
 
 	if (!sweeping)
 		return;
-	cache->sweep.credit = (long)count + (cache->sweep.credit < 0 ? cache->sweep.credit : 0);
-	while (left-- && cache->sweep.credit > 0 && cache->ranges.device.tree) {
-		size_t checked = check_next(cache);
+	while (left-- && cache->ranges.device.tree) {
+		struct entry *entry = next_in_turn(cache);
+		struct span *span = entry->identity.span;
+		size_t part = span ? span->turns++ % span->count : 0;
 
-		cache->sweep.credit -= (long)checked;
+		check_parts(cache, entry, part, part + 1);
 	}
 	*sweeping = false;
 }
 
 void usrc_identity_before_growth(struct usrcache *cache, size_t len)
 {
+	size_t scale = min_size(cache->ranges.device.max_bytes, cache->providers.least_capacity);
+
 	cache->sweep.new_bytes += len;
-	if (cache->sweep.new_bytes >= cache->ranges.device.max_bytes / GROWTH_PART)
+	if (cache->sweep.new_bytes >= scale / GROWTH_PART)
 		usrc_identity_sweep_for_room(cache, SIZE_MAX);
 }

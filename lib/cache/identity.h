@@ -40,8 +40,8 @@ void usrc_identity_sweep(struct usrcache *cache);
 void usrc_identity_sweep_for_room(struct usrcache *cache, size_t most);
 
 /*
- * Checks the next few device entries, so that each call accounts for @count allocations. Freed
- * memory thus goes although nothing runs short, at a cost that does not grow with the cache.
+ * Checks one allocation of each of the next @count device entries. Freed memory thus goes
+ * although nothing runs short, at a cost that does not grow with the cache.
  */
 void usrc_identity_check_in_turn(struct usrcache *cache, size_t count);
 

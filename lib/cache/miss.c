@@ -12,7 +12,7 @@
 /* Rounds in which the memory may change, before we stop trying to cache it. */
 #define MAX_ROUNDS 3
 
-/* How many allocations of device memory each miss checks, to find those that have been freed. */
+/* How many device entries each miss checks, to find those that have been freed. */
 #define CHECKED_BY_MISS 8
 
 /* The registration keeps the dma-buf alive by itself, so the descriptor is closed at once. */

@@ -77,14 +77,17 @@ void usrc_providers_meet(struct providers *providers, unsigned int number,
 			 const struct usrcache_allocation *allocation)
 {
 	uint64_t *met = &providers->devices_met[number - 1], bit = 1ULL << allocation->device % 64;
-	uint64_t bytes = allocation->device_bytes, window = allocation->window_bytes;
+	uint64_t bytes = allocation->device_bytes ?: USRC_UNKNOWN_DEVICE_BYTES;
+	uint64_t window = allocation->window_bytes;
 
-	if (!bytes || *met & bit)
+	if (allocation->flags || *met & bit)
 		return;
 	*met |= bit;
 	/* The driver and other processes need some of the window too. */
 	if (window && window - window / 4 < bytes)
 		bytes = window - window / 4;
+	if (!providers->capacity || bytes < providers->least_capacity)
+		providers->least_capacity = bytes < SIZE_MAX ? bytes : SIZE_MAX;
 	if (__builtin_add_overflow(providers->capacity, bytes, &providers->capacity))
 		providers->capacity = SIZE_MAX;
 }

@@ -12,6 +12,7 @@ struct providers {
 	/* The cache's lock guards these. */
 	uint64_t devices_met[USRCACHE_MAX_PROVIDERS];	/* a bit for each */
 	size_t capacity;			/* what a cache should keep of them all, or 0 */
+	size_t least_capacity;			/* the same of the smallest */
 };
 
 #pragma GCC visibility push(hidden)

@@ -11,6 +11,7 @@ static int add_part(struct miss *miss, uint64_t id)
 		span = usrc_pages_alloc(sizeof(*span), USRC_FORK_UNMAPPED);
 		if (!span)
 			return -ENOMEM;
+		usrc_pages_forbid_huge(span, sizeof(*span));
 		span->parts[span->count++] = (struct part) { miss->start, miss->identity.id };
 		miss->identity.span = span;
 	}

@@ -205,7 +205,10 @@ static bool find_bounds(const void *addr, unsigned long long id, unsigned long l
 	       (uintptr_t)addr - *base < *len && has_id(*base, id) && has_id(*base + *len - 1, id);
 }
 
-/* Adapters reach a GPU's memory through its BAR1. Returns the size of that, or 0 if it has none. */
+/*
+ * Returns the size of the GPU's second BAR, through which adapters reach its memory, or 0. Where the
+ * first has 64 bits, as on the H100, the kernel gives the second the number 2.
+ */
 static uint64_t window_of(int device)
 {
 	char bus_id[32] = "", path[80];
@@ -215,8 +218,12 @@ static uint64_t window_of(int device)
 		return 0;
 	for (char *c = bus_id; *c; c++)
 		*c = (char)tolower((unsigned char)*c);
-	snprintf(path, sizeof(path), "/sys/bus/pci/devices/%s/resource1", bus_id);
-	return stat(path, &bar) ? 0 : bar.st_size;
+	for (int number = 1; number <= 2; number++) {
+		snprintf(path, sizeof(path), "/sys/bus/pci/devices/%s/resource%d", bus_id, number);
+		if (!stat(path, &bar))
+			return bar.st_size;
+	}
+	return 0;
 }
 
 /* The sizes are asked for once. Threads that race store the same values. */

@@ -133,4 +133,69 @@ TEST_F(cache, churn_keeps_a_small_part_of_the_gpu_alive)
 	EXPECT_EQ(0, STAT(device_evictions));
 }
 
+TEST_F(cache, churn_is_bounded_with_no_limit_too)
+{
+	const long size = 256 * MIB;
+
+	self->attr.max_device_bytes = SIZE_MAX;
+	WITH_LARGE_GPU();
+	for (long i = 0; i < 3000; i++) {
+		ALLOC(2 * i, 1);
+		TOUCH(2 * i, 1, 0);
+	}
+	for (long i = 1; i <= 200; i++) {
+		ALLOC(i * size, size);
+		TOUCH(i * size, 1, 0);
+		FREE(i * size, size);
+		ASSERT_LE(STAT(device_bytes), (3000 + 80 * GIB / 32 + size) * PAGE);
+	}
+}
+
+TEST_F(cache, small_misses_in_a_large_pool_check_only_a_few_entries)
+{
+	self->attr.flags = USRCACHE_NO_MERGE;
+	WITH_LARGE_GPU();
+	ALLOC(0, 60 * GIB);
+	for (long i = 0; i < 500; i++)
+		TOUCH(2 * i, 1, 0);
+	EXPECT_GE(500 * 10, gpu.calls[GPU_IDENTIFY]);
+}
+
+TEST_F(cache, a_large_span_costs_other_gets_little)
+{
+	const struct usrcache_request piece = request_for(MAPPING, 1, 0);
+	const struct usrcache_reg *reg;
+	size_t count = 1, covered;
+	long calls;
+
+	WITH_LARGE_GPU();
+	map_segment();
+	TOUCH(0, MAPPINGS * MAPPING, 0);
+	calls = gpu.calls[GPU_IDENTIFY];
+	TOUCH(100 * GIB, 1, 0);
+	EXPECT_GE(8, gpu.calls[GPU_IDENTIFY] - calls);
+
+	TOUCH(MAPPING, 1, 0);
+	calls = gpu.calls[GPU_IDENTIFY];
+	ASSERT_EQ(0, usrcache_get_pieces(self->cache, &piece, &reg, &count, &covered));
+	usrcache_put(self->cache, reg);
+	EXPECT_EQ(1, gpu.calls[GPU_IDENTIFY] - calls);
+
+	FREE(0, MAPPINGS * MAPPING);
+	TOUCH(101 * GIB, 1, 0);
+	EXPECT_EQ(0, STAT(device_bytes));
+}
+
+TEST_F(cache, a_gpu_of_unknown_size_counts_for_4_gib)
+{
+	WITH_GPU();
+	ALLOC(0, 1);
+	gpu.device = 1;
+	gpu.device_bytes = GIB * PAGE;
+	ALLOC(1, 1);
+	TOUCH(0, 1, 0);
+	TOUCH(1, 1, 0);
+	EXPECT_EQ(5 * GIB * PAGE, STAT(max_device_bytes));
+}
+
 TEST_HARNESS_MAIN

@@ -17,9 +17,6 @@
 /* The kernel gives the initial user namespace this inode number on every system. */
 #define INITIAL_USER_NS 0xeffffffdU
 
-/* For device memory whose provider does not say how much there is. */
-#define DEFAULT_MAX_DEVICE_BYTES (sizeof(size_t) > 4 ? (size_t)(4ULL << 30) : SIZE_MAX)
-
 /* Nobody would ask for this, since it is neither "unlimited" nor a size that memory has. */
 #define DEVICE_BYTES_NOT_SET (SIZE_MAX - 1)
 
@@ -203,7 +200,7 @@ int usrc_settings_complete(struct usrc_settings *settings, const char *name, siz
 	settings->max_device_bytes = settings->max_device_bytes ?: max_device_bytes;
 	settings->device_limit_is_default = settings->max_device_bytes == DEVICE_BYTES_NOT_SET;
 	if (settings->device_limit_is_default)
-		settings->max_device_bytes = DEFAULT_MAX_DEVICE_BYTES;
+		settings->max_device_bytes = USRC_UNKNOWN_DEVICE_BYTES;
 	settings->monitor = settings->monitor ?: (enum usrcache_monitor)monitor;
 	settings->memlock_binds = memlock != SIZE_MAX;
 	settings->summary = summary;

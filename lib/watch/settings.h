@@ -6,6 +6,9 @@
 
 #include "core/util.h"
 
+/* The size that is assumed of a GPU whose provider does not give one. */
+#define USRC_UNKNOWN_DEVICE_BYTES (sizeof(size_t) > 4 ? (size_t)(4ULL << 30) : SIZE_MAX)
+
 enum usrc_log_level {
 	USRC_LOG_OFF,
 	USRC_LOG_INFO,

@@ -362,11 +362,11 @@ static void hit_beside_a_bare_query(void)
 	       hit / bare, standin ? " (a stand-in's, which says nothing of a GPU)" : "");
 }
 
-/* The second line of a device's "resource" has the first and last address of its BAR1. */
+/* Each line of a device's "resource" has the bounds of a BAR. One of 64 bits is followed by zeroes. */
 static uint64_t bar1_bytes(void)
 {
 	char bus_id[32], path[80], line[128] = "", *rest;
-	uint64_t first, last;
+	uint64_t first = 0, last = 0;
 	FILE *file;
 
 	must_call(cuDeviceGetPCIBusId, bus_id, sizeof(bus_id), 0);
@@ -376,10 +376,13 @@ static uint64_t bar1_bytes(void)
 	file = fopen(path, "r");
 	if (!file)
 		return 0;
-	must(fgets(line, sizeof(line), file) && fgets(line, sizeof(line), file));
+	must(fgets(line, sizeof(line), file));
+	for (int number = 1; number <= 2 && !last; number++) {
+		must(fgets(line, sizeof(line), file));
+		first = strtoull(line, &rest, 16);
+		last = strtoull(rest, NULL, 16);
+	}
 	fclose(file);
-	first = strtoull(line, &rest, 16);
-	last = strtoull(rest, NULL, 16);
 	return last ? last - first + 1 : 0;
 }
 

@@ -241,10 +241,10 @@ enum usrcache_flags {
  * @max_device_bytes: How many bytes of device memory to keep. SIZE_MAX is no limit.
  *                    The default is a sum over the GPUs whose memory the cache has met: for
  *                    each, its size or three quarters of its window, whichever is less.
- *                    Until a provider has told of a GPU's size, it is 4 GiB.
+ *                    A GPU of unknown size counts for 4 GiB, as does having met none.
  *
- * The limits count held and idle entries, and their defaults are read when the cache is
- * made. Idle entries are evicted in roughly LRU order, so that buffers in constant use
+ * The limits count held and idle entries, and the other defaults are read when the cache
+ * is made. Idle entries are evicted in roughly LRU order, so that buffers in constant use
  * survive a stream of others. If only held entries are in the way, a new registration
  * goes uncached. @max_entries counts host and device entries together.
  *

@@ -26,7 +26,7 @@ extern "C" {
  * start again, and with "rocm" or "ze" nothing is cached at all.
  *
  * "cuda" caches by CU_POINTER_ATTRIBUTE_BUFFER_ID, at one driver call for a hit, or one for
- * each mapping that the range spans. The calling thread needs no current context. On a miss
+ * each mapping that the entry spans. The calling thread needs no current context. On a miss
  * the provider borrows the allocation's context, or the GPU's primary context if that is
  * active. It never creates one, so memory of a pool or of cuMemMap() goes uncached if
  * neither the GPU nor the thread has one. It exports a dma-buf from CUDA 11.7 on, but not

@@ -25,7 +25,7 @@ extern "C" {
  *    gets the union with those that the allocation has already.
  *  - In adjacent allocations of one provider, it registers them all. It keeps the entry if
  *    there are at most 16,383. A hit checks every one, so the entry serves only requests
- *    that touch several, and at least an eighth of them.
+ *    that touch several, and at least an eighth of them, or that may not register.
  *  - In an allocation that is too large for the limit, for the room beside held entries or
  *    for the adapter, it registers the request's pages, and keeps them if they fit. While
  *    it has such a part, it does not try the whole again.
@@ -47,11 +47,11 @@ extern "C" {
  *
  *  - a get or usrcache_check(), among the entries that it finds;
  *  - a miss in device memory that can be cached, at its allocations' addresses;
- *  - any miss, and a thread's every 1,024th hit in device memory, among the next 8 allocations
- *    in turn. That hit takes the lock;
- *  - a miss in device memory, among all entries, once a 32nd of max_device_bytes has been
- *    registered since they were last all checked. So however often a program frees and allocates,
- *    the cache keeps little more than the program had at some moment;
+ *  - any miss that may register, and a thread's every 1,024th hit in device memory, in one
+ *    allocation of each of the next 8 entries in turn. That hit takes the lock;
+ *  - a miss in device memory, among all entries, once the cache has registered a 32nd of its
+ *    smallest GPU, or of max_device_bytes, since they were last all checked. So however often
+ *    a program frees and allocates, the cache keeps little more than it had at some moment;
  *  - usrcache_progress() and usrcache_evict(), among all entries;
  *  - any shortage, even another cache's, before a live entry of this cache is evicted. It
  *    checks all entries, or the next 1,024 in turn if there are more.
