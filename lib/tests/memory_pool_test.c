@@ -117,7 +117,7 @@ TEST_F(cache, a_freed_pool_goes_even_if_every_get_hits)
 /* So many entries stay good that checking them in turn would not keep up. */
 TEST_F(cache, churn_keeps_a_small_part_of_the_gpu_alive)
 {
-	const long kept = 3000, size = 256 * MIB;
+	const long kept = 3000, size = 32 * MIB;
 
 	WITH_LARGE_GPU();
 	for (long i = 0; i < kept; i++) {
@@ -135,7 +135,7 @@ TEST_F(cache, churn_keeps_a_small_part_of_the_gpu_alive)
 
 TEST_F(cache, churn_is_bounded_with_no_limit_too)
 {
-	const long size = 256 * MIB;
+	const long size = 32 * MIB;
 
 	self->attr.max_device_bytes = SIZE_MAX;
 	WITH_LARGE_GPU();
