@@ -15,5 +15,5 @@ KSRC=$(kernel_source)
 export KSRC
 build_selftests
 say "kselftests on the debug kernel"
-kselftests debug
+debug_kselftests
 summary

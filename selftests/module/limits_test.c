@@ -285,12 +285,12 @@ TEST_F(limits, a_page_cannot_be_pinned_until_its_count_overflows)
 	if (setrlimit(RLIMIT_MEMLOCK, &(struct rlimit) { RLIM_INFINITY, RLIM_INFINITY }))
 		SKIP(return, "needs root");
 	must(!ftruncate(shmem, PAGE));
-	for (char *at = self->buffer; at < self->buffer + len; at += PAGE)
+	for (char *at = self->buffer; at < self->buffer + len + 600 * PAGE; at += PAGE)
 		must(mmap(at, PAGE, PROT_READ, MAP_SHARED | MAP_FIXED, shmem, 0) == at);
 
-	/* Each watch adds 2^19 to the count, and the module stops at 2^28. */
+	/* Each watch adds 2^19 to the count, and the module stops at 2^28. Equal ranges would share pins. */
 	do {
-		err = dev_watch(self->fd, self->buffer, len, 0, NULL);
+		err = dev_watch(self->fd, self->buffer + watches * PAGE, len, 0, NULL);
 	} while (!err && ++watches < 600);
 	EXPECT_EQ(-EMLINK, err);
 	EXPECT_EQ(511, watches);
