@@ -5,6 +5,7 @@
  * A registration takes every rmap lock of the peer's, and the owner may be holding one of them.
  */
 #include <linux/kvm.h>
+#include <linux/mempolicy.h>
 
 #include "driver/calls.h"
 #include "helpers/harness.h"
@@ -109,6 +110,11 @@ FIXTURE_SETUP(newcomer)
 	self->brake = notifier_open();
 	self->pair = pair_start(variant->relation, variant->aslr);
 	self->registrar = rank_beside(self->pair->peer, SELF);
+	/*
+	 * This thread holds the brake while the newcomer holds rmap locks, so it must not need one of
+	 * those. With a policy of its own, its faults migrate no page for NUMA balancing.
+	 */
+	syscall(SYS_set_mempolicy, MPOL_LOCAL, NULL, 0UL);
 	if (load) {
 		ASSERT_EQ(0, in_child(_exit(execl("/bin/sh", "sh", "-c", load, NULL))));
 		must(create_machine() >= 0);
