@@ -62,6 +62,7 @@ static void clear_marks(struct usrcache_watch *watch)
  */
 static enum usrcache_verdict compare_pages(struct usrcache_watch *watch, enum usrcache_wait wait,
 					   u64 *seq)
+	__must_hold(&watch->ctx->space->lock)
 {
 	struct usrcache_context *ctx = watch->ctx;
 	struct usrcache_comparison what = {
