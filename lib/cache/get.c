@@ -97,17 +97,23 @@ static int miss(struct usrcache *cache, struct usrcache_request *request, enum m
 	return request->flags & USRCACHE_GET_LOOKUP ? -ENOENT : usrc_miss(cache, request, of, entry);
 }
 
-/* Gives a span that serves the request, unchecked. For a request that may not register, any will do. */
+/* Tells whether an entry over the request may be used for it. If that may not register, any span will do. */
+static bool is_usable(const struct entry *entry, const struct usrcache_request *request)
+{
+	return entry_allows(entry, request->access) &&
+	       (!entry_is_span(entry) || request->flags & USRCACHE_GET_LOOKUP ||
+		span_suits(entry->identity.span, (uintptr_t)request->addr, request->len));
+}
+
+/* Gives a span that serves the request, unchecked. */
 static struct entry *find_span(const struct kind *device, const struct usrcache_request *request)
 {
 	uintptr_t start = (uintptr_t)request->addr;
 	struct entry *entry;
 
 	tree_for_each(entry, device->tree, start, start + 1)
-		if (entry_is_span(entry) && entry_allows(entry, request->access) &&
-		    entry_covers(entry, start, request->len) &&
-		    (request->flags & USRCACHE_GET_LOOKUP ||
-		     span_suits(entry->identity.span, start, request->len)))
+		if (entry_is_span(entry) && entry_covers(entry, start, request->len) &&
+		    is_usable(entry, request))
 			return entry;
 	return NULL;
 }
@@ -172,9 +178,7 @@ static struct entry *find_piece(const struct kind *kind, struct usrcache_request
 	if (rest->flags & USRCACHE_GET_PRIVATE)
 		return NULL;
 	tree_for_each(entry, kind->tree, start, end) {
-		if (!entry_allows(entry, rest->access) ||
-		    (entry_is_span(entry) && !(rest->flags & USRCACHE_GET_LOOKUP) &&
-		     !span_suits(entry->identity.span, start, rest->len)))
+		if (!is_usable(entry, rest))
 			continue;
 		if (entry_start(entry) > start) {
 			rest->len = entry_start(entry) - start;

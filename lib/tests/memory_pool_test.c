@@ -115,7 +115,7 @@ TEST_F(cache, a_freed_pool_goes_even_if_every_get_hits)
 }
 
 /* So many entries stay good that checking them in turn would not keep up. */
-TEST_F(cache, churn_keeps_a_small_part_of_the_gpu_alive)
+static void churn(struct __test_metadata *_metadata, FIXTURE_DATA(cache) *self)
 {
 	const long kept = 3000, size = 32 * MIB;
 
@@ -133,22 +133,15 @@ TEST_F(cache, churn_keeps_a_small_part_of_the_gpu_alive)
 	EXPECT_EQ(0, STAT(device_evictions));
 }
 
+TEST_F(cache, churn_keeps_a_small_part_of_the_gpu_alive)
+{
+	churn(_metadata, self);
+}
+
 TEST_F(cache, churn_is_bounded_with_no_limit_too)
 {
-	const long size = 32 * MIB;
-
 	self->attr.max_device_bytes = SIZE_MAX;
-	WITH_LARGE_GPU();
-	for (long i = 0; i < 3000; i++) {
-		ALLOC(2 * i, 1);
-		TOUCH(2 * i, 1, 0);
-	}
-	for (long i = 1; i <= 200; i++) {
-		ALLOC(i * size, size);
-		TOUCH(i * size, 1, 0);
-		FREE(i * size, size);
-		ASSERT_LE(STAT(device_bytes), (3000 + 80 * GIB / 32 + size) * PAGE);
-	}
+	churn(_metadata, self);
 }
 
 TEST_F(cache, small_misses_in_a_large_pool_check_only_a_few_entries)

@@ -137,18 +137,19 @@ static int dereg_nothing(void *ctx, void *handle)
 	return 0;
 }
 
+static const struct usrcache_attr unlimited_cache = {
+	.size = sizeof(unlimited_cache), .reg = reg_nothing, .dereg = dereg_nothing, .max_bytes = SIZE_MAX
+};
+
 TEST(shares_the_budget_with_a_cache)
 {
-	const struct usrcache_attr attr = {
-		.size = sizeof(attr), .reg = reg_nothing, .dereg = dereg_nothing, .max_bytes = SIZE_MAX
-	};
 	char *buffer = map_anon(NULL, LEN), *large = map_anon(NULL, 4 * LEN);
 	const struct usrcache_reg *reg;
 	struct usrcache *cache;
 
 	limit_memlock(4 * LEN);
 	start();
-	must(!usrcache_create(&attr, &cache));
+	must(!usrcache_create(&unlimited_cache, &cache));
 	ASSERT_TRUE(admitted_second_time(buffer, LEN));
 
 	ASSERT_EQ(0, usrcache_get(cache, large, 4 * LEN, 0, &reg));
@@ -193,16 +194,13 @@ TEST(ranges_that_share_their_pages_do_not_fill_the_table)
 
 TEST(a_range_that_cannot_be_pinned_costs_the_others_nothing)
 {
-	const struct usrcache_attr attr = {
-		.size = sizeof(attr), .reg = reg_nothing, .dereg = dereg_nothing, .max_bytes = SIZE_MAX
-	};
 	char *buffer = map_anon(NULL, LEN), *large = map_anon(NULL, 2 * LEN);
 	const struct usrcache_reg *reg;
 	struct usrcache *cache;
 
 	limit_memlock(16 * LEN);
 	start();
-	must(!usrcache_create(&attr, &cache));
+	must(!usrcache_create(&unlimited_cache, &cache));
 	ASSERT_EQ(0, usrcache_get(cache, map_anon(NULL, 15 * LEN), 15 * LEN, 0, &reg));
 	ASSERT_TRUE(admitted_second_time(buffer, LEN));
 	EXPECT_FALSE(admitted_second_time(large, 2 * LEN));
