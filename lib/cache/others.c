@@ -46,9 +46,14 @@ static struct usrcache *enter_as_visitor(struct usrc_client *client)
 	return cache;
 }
 
+static bool wants_device_entries(const struct usrc_demand *demand)
+{
+	return demand->resource == USRC_DEVICE_MEMORY || demand->resource == USRC_DEVICE_ALLOCATION;
+}
+
 static bool wants_registrations(const struct usrc_demand *demand)
 {
-	return demand->resource == USRC_REGISTRATIONS || demand->resource == USRC_DEVICE_MEMORY;
+	return demand->resource == USRC_REGISTRATIONS || wants_device_entries(demand);
 }
 
 /* Evicts what can help. A device entry has no watch, and seldom counts as locked memory. */
@@ -56,7 +61,7 @@ static size_t evict_for(struct ranges *ranges, const struct usrc_demand *demand)
 {
 	size_t evicted = 0;
 
-	if (demand->resource != USRC_DEVICE_MEMORY)
+	if (!wants_device_entries(demand))
 		evicted = usrc_evict(ranges, &ranges->host, demand->entries, demand->bytes);
 	if (evicted || !wants_registrations(demand))
 		return evicted;
@@ -90,7 +95,7 @@ static size_t give_way(struct usrc_client *client, const struct usrc_demand *dem
 	size_t freed = 0;
 
 	/* Entries whose memory has been freed go before any that could still be hit. */
-	if (wants_registrations(demand) && !cache->forgetting)
+	if (wants_registrations(demand) && demand->resource != USRC_DEVICE_ALLOCATION && !cache->forgetting)
 		usrc_identity_sweep_for_room(cache, SWEEP_BATCH);
 	if (!demand->own && demand->resource == USRC_WATCHES)
 		freed = give_watches(cache, demand);

@@ -23,6 +23,7 @@ enum usrc_resource {
 	USRC_OVERLAP,		/* its limit on the watches over one address */
 	USRC_REGISTRATIONS,	/* a device's, among them the memlock limit */
 	USRC_DEVICE_MEMORY,	/* the same, of which only those of a provider's memory will help */
+	USRC_DEVICE_ALLOCATION,	/* that memory itself; the caller is inside the driver, so ask no provider */
 };
 
 /* What a client is asked to give up. */

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: MIT
-/* The calls of libibverbs that idle entries would make fail, if they did not go first. */
+/* The calls of libibverbs, and the ioctls, that idle entries would make fail, if they did not go first. */
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <stdarg.h>
 #include <unistd.h>
 
 #include "domain.h"
+#include "gpu.h"
 #include "libc.h"
+#include "nvidia.h"
 #include "watch/budget.h"
 
 __interposed int ibv_dealloc_pd(struct ibv_pd *pd)
@@ -65,8 +67,11 @@ __interposed int ioctl(int fd, unsigned long request, ...)
 	arg = va_arg(args, void *);
 	va_end(args);
 
-	if (request == RDMA_VERBS_IOCTL && load_acquire(&usrc_domains) && load_acquire(&usrc_process) &&
-	    !usrc_current_call)
+	if (!load_acquire(&usrc_domains) || !load_acquire(&usrc_process) || usrc_current_call)
+		return usrc_next(ioctl)(fd, request, arg);
+	if (request == RDMA_VERBS_IOCTL)
 		return verbs_command(fd, request, arg);
+	if (usrc_nvidia_is_allocation(request) && usrc_gpus_are_wanted())
+		return usrc_nvidia_allocate(fd, request, arg);
 	return usrc_next(ioctl)(fd, request, arg);
 }
