@@ -18,6 +18,7 @@
 #include <linux/uaccess.h>
 
 #include "core/charge.h"
+#include "core/tally.h"
 #include "file.h"
 #include "parts.h"
 #include "show.h"
@@ -51,6 +52,7 @@ union ioctl_arg {
 	struct usrcache_ioc_detach detach;
 	struct usrcache_ioc_map_gates map_gates;
 	struct usrcache_ioc_grant_gated grant_gated;
+	struct usrcache_ioc_tally tally;
 };
 
 struct ioctl_op {
@@ -82,6 +84,7 @@ static const struct ioctl_op ioctl_ops[] = {
 	IOCTL_OP(USRCACHE_IOC_DETACH, detach, tag, usrcache_ioctl_detach),
 	IOCTL_OP(USRCACHE_IOC_MAP_GATES, map_gates, out_addr, usrcache_ioctl_map_gates),
 	IOCTL_OP(USRCACHE_IOC_GRANT_GATED, grant_gated, out_token, usrcache_ioctl_grant_gated),
+	IOCTL_OP(USRCACHE_IOC_TALLY, tally, out_count, usrcache_ioctl_tally),
 };
 
 static long usrcache_ioctl(struct file *file, unsigned int cmd, unsigned long user)

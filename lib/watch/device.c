@@ -177,6 +177,17 @@ int usrc_device_call(struct usrc_device *device, unsigned long command, void *ar
 	return ioctl(device->fd, command, arg) ? -errno : 0;
 }
 
+void usrc_device_tally(struct usrc_device *device, unsigned int number)
+{
+	struct usrcache_ioc_tally tally = {
+		.size = sizeof(tally),
+		.flags = USRCACHE_TALLY_ADD,
+		.number = number,
+	};
+
+	usrc_device_call(device, USRCACHE_IOC_TALLY, &tally);
+}
+
 int usrc_device_read(struct usrc_device *device, struct usrcache_death *deaths, int max)
 {
 	long bytes;

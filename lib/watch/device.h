@@ -59,6 +59,9 @@ bool usrc_device_is_open(struct usrc_device *device);
 /* Makes any ioctl of <linux/usrcache.h>. */
 int usrc_device_call(struct usrc_device *device, unsigned long command, void *arg);
 
+/* Adds one to one of the node's tallies. A failure loses only that, so none is reported. */
+void usrc_device_tally(struct usrc_device *device, unsigned int number);
+
 /* Returns how many deaths it read. Fewer than @max means that there are no more. */
 int usrc_device_read(struct usrc_device *device, struct usrcache_death *deaths, int max);
 

@@ -16,7 +16,8 @@
 
 #include "runtimes.h"
 
-#define PROFILED "the program was built with -pg, which hides the components that it loads"
+#define PROFILED \
+	USRC_OBSTACLE(LINKING, "the program was built with -pg, which hides the components that it loads")
 
 /* The lock that dl_iterate_phdr() holds guards this. */
 static unsigned long long loads_seen;

@@ -4,12 +4,16 @@
 
 #include "core/pages.h"
 #include "entries.h"
+#include "report/tallies.h"
 #include "watch/device.h"
 #include "watch/fork.h"
 
-#define NO_MODULE "the module could not be used: run 'usrcache status' in the job"
-#define LOST_DEVICE "the program closed usrcache's descriptor of " USRCACHE_DEVICE
-#define OVER_LIMIT "the module would not watch a registration: raise 'ulimit -l', or its max_watches"
+#define NO_MODULE \
+	USRC_OBSTACLE(MODULE, "the module could not be used: run 'usrcache status' in the job")
+#define LOST_DEVICE \
+	USRC_OBSTACLE(CLOSED_DEVICE, "the program closed usrcache's descriptor of " USRCACHE_DEVICE)
+#define OVER_LIMIT \
+	USRC_OBSTACLE(LIMIT, "the module would not watch a registration: raise 'ulimit -l', or its max_watches")
 
 struct entry {
 	struct usrc_node by_key, by_handle;
@@ -27,7 +31,7 @@ static struct {
 	struct usrc_table by_key, by_handle, by_page;
 	struct usrc_spares spares;
 	uint64_t now;				/* read atomically */
-	bool is_reported[USRC_NR_RUNTIMES];
+	bool is_reported[USRC_NR_RUNTIMES], is_tallied[USRC_NR_RUNTIMES];
 } *entries;
 
 /* The guard's lock. A child inherits these, as it does the hooks. */
@@ -57,7 +61,7 @@ static void unlock(int saved_errno)
 	errno = saved_errno;
 }
 
-static void report(enum usrc_runtime runtime, const char *why_not)
+static void report(enum usrc_runtime runtime, const struct usrc_obstacle *why_not)
 {
 	usrc_report_cache(runtime, versions[runtime], why_not);
 	entries->is_reported[runtime] = true;
@@ -224,13 +228,21 @@ static void begin_pinning(const struct usrc_range *range, bool write)
 }
 
 /* Returns NULL if the entry, whose pages are now pinned, is guarded or is not ours to guard. */
-static const char *why_unguarded(const struct entry *entry)
+static const struct usrc_obstacle *why_unguarded(const struct entry *entry)
 {
 	int err = entry->watch ? entry->watch->error : -ENOMEM;
 
 	if (!err || usrc_is_device_memory(err))
 		return NULL;
 	return err == -EBADF ? NO_MODULE : err == -ENOMEM ? USRC_OUT_OF_MEMORY : OVER_LIMIT;
+}
+
+/* Not when the cache is found, since a process that registers nothing never opens the device. */
+static void tally_guarded(enum usrc_runtime runtime)
+{
+	if (!entries->is_tallied[runtime])
+		usrc_watches_tally(usrc_tally_number(runtime, USRC_TALLY_GUARDED));
+	entries->is_tallied[runtime] = true;
 }
 
 static void end_pinning(const struct usrc_range *range, bool succeeded)
@@ -240,11 +252,13 @@ static void end_pinning(const struct usrc_range *range, bool succeeded)
 	collect();
 	while ((entry = find_unpinned(range, range))) {
 		struct usrc_guard_watch *watch = entry->watch;
-		const char *why_not = succeeded ? why_unguarded(entry) : NULL;
+		const struct usrc_obstacle *why_not = succeeded ? why_unguarded(entry) : NULL;
 
 		entry->pinning = NULL;
 		if (why_not)
 			report(entry->runtime, why_not);
+		else if (succeeded)
+			tally_guarded(entry->runtime);
 		set_unpinned(entry, !succeeded);
 		if (watch && (!succeeded || watch->error)) {
 			entry->watch = NULL;
@@ -307,8 +321,10 @@ static void count(struct entry *entry, bool has_upper)
 	};
 
 	/* An upper entry that we have just counted was this same registration. */
-	if (!entry->counted && !(has_upper && overlap(&entry->range, &last_counted)))
+	if (!entry->counted && !(has_upper && overlap(&entry->range, &last_counted))) {
 		usrc_report_stale_hit(&hit);
+		usrc_watches_tally(usrc_tally_number(entry->runtime, USRC_TALLY_STALE_HITS));
+	}
 	entry->counted = true;
 	if (!has_upper)
 		last_counted = entry->range;

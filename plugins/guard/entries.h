@@ -23,7 +23,7 @@
 #include "report/process.h"
 #include "watches.h"
 
-#define USRC_OUT_OF_MEMORY "usrcache ran out of memory"
+#define USRC_OUT_OF_MEMORY USRC_OBSTACLE(MEMORY, "usrcache ran out of memory")
 
 /* A preloaded library may use this, the quickest kind of thread-local variable. */
 #define __initial_exec __attribute__((__tls_model__("initial-exec")))

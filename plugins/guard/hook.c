@@ -33,7 +33,7 @@ void *usrc_find_symbol(const char *name)
 	return search.copies == 1 ? search.next : NULL;
 }
 
-static const char *install(const struct dl_phdr_info *object, struct usrc_hook *hook)
+static const struct usrc_obstacle *install(const struct dl_phdr_info *object, struct usrc_hook *hook)
 {
 	struct search search = { .name = hook->name, .library = hook->library };
 	void *const *slot = usrc_object_slot(object, hook->name);
@@ -43,19 +43,22 @@ static const char *install(const struct dl_phdr_info *object, struct usrc_hook *
 	dl_iterate_phdr(search_object, &search);
 	/* A hook can pass its calls to only one copy, and we cannot tell which this object uses. */
 	if (search.copies > 1)
-		return "the process has two copies of it, or of libibverbs, as a Python package can bring";
+		return USRC_OBSTACLE(TWO_COPIES,
+				     "the process has two copies of it, or of libibverbs, as a Python package can bring");
 	if (!search.copies || !search.beyond_us)
-		return "a function that it calls is not in the library that should have it";
+		return USRC_OBSTACLE(LINKING,
+				     "a function that it calls is not in the library that should have it");
 	WRITE_ONCE(hook->next, search.next);
 	WRITE_ONCE(hook->beyond_us, search.beyond_us);
 	if (!usrc_object_rebind(object, hook->name, hook->ours))
-		return "its table of calls cannot be made writable";
+		return USRC_OBSTACLE(LINKING, "its table of calls cannot be made writable");
 	return NULL;
 }
 
-const char *usrc_hook(const struct dl_phdr_info *object, struct usrc_hook *hooks, size_t count)
+const struct usrc_obstacle *usrc_hook(const struct dl_phdr_info *object, struct usrc_hook *hooks,
+				      size_t count)
 {
-	const char *why_not = NULL;
+	const struct usrc_obstacle *why_not = NULL;
 
 	for (size_t i = 0; i < count && !why_not; i++)
 		why_not = install(object, &hooks[i]);

@@ -12,6 +12,7 @@
 #define USRC_GUARD_HOOK_H
 
 #include "object.h"
+#include "report/summary.h"
 
 /* A function that we stand in for. */
 struct usrc_hook {
@@ -34,7 +35,8 @@ extern size_t usrc_first_objects;
  * Sends the object's calls of these functions, if it has any, to ours. Returns NULL, or why
  * that cannot be done.
  */
-const char *usrc_hook(const struct dl_phdr_info *object, struct usrc_hook *hooks, size_t count);
+const struct usrc_obstacle *usrc_hook(const struct dl_phdr_info *object, struct usrc_hook *hooks,
+				      size_t count);
 
 /* Returns a symbol's address, or NULL unless exactly one of the loaded objects has it. */
 void *usrc_find_symbol(const char *name);

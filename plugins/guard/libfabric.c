@@ -22,6 +22,8 @@
 #define MAX_MONITORS 8
 
 /* Before this, a monitor was asked about a range and not about an entry. */
+#define BUILT_IN USRC_OBSTACLE(LINKING, "it is built into another library, which hides its version")
+
 #define OLDEST_VERSION (1 << 16 | 16)
 
 /* What the monitor is given for a new entry lies at most this far into the entry. */
@@ -203,7 +205,7 @@ static void search(struct library *library)
 }
 
 /* Needs the lock. Returns whether the library has a cache that is new to us, and perhaps @why_not. */
-static bool hook_library(struct library *library, const char **why_not)
+static bool hook_library(struct library *library, const struct usrc_obstacle **why_not)
 {
 	bool is_new = false;
 
@@ -219,8 +221,8 @@ static bool hook_library(struct library *library, const char **why_not)
 			continue;
 		is_new = true;
 		if (library->version < OLDEST_VERSION)
-			*why_not = library->version ? "it is older than 1.16" :
-						      "it is built into another library, which hides its version";
+			*why_not = library->version ? USRC_OBSTACLE(VERSION, "it is older than 1.16") :
+						      BUILT_IN;
 		else if (!is_code(library, monitor->calls.subscribe) ||
 			 !is_code(library, monitor->calls.valid) || !hook_monitor(monitor))
 			*why_not = USRC_UNKNOWN_LAYOUT;
@@ -230,7 +232,7 @@ static bool hook_library(struct library *library, const char **why_not)
 
 void usrc_libfabric_registering(const void *caller)
 {
-	const char *why_not = NULL;
+	const struct usrc_obstacle *why_not = NULL;
 	char version[24] = "";
 	bool is_new = false;
 
@@ -319,6 +321,7 @@ bool usrc_libfabric_adopt(const struct dl_phdr_info *object)
 		*place = fresh;
 	usrc_guard_unlock();
 	if (is_libfabric && !place)
-		usrc_report_cache(USRC_LIBFABRIC, NULL, "it has been loaded more than 16 times");
+		usrc_report_cache(USRC_LIBFABRIC, NULL,
+				  USRC_OBSTACLE(TWO_COPIES, "it has been loaded more than 16 times"));
 	return is_libfabric;
 }

@@ -12,6 +12,8 @@
 
 #include "runtimes.h"
 
+#define UGNI USRC_OBSTACLE(TRANSPORT, "its ugni transport does not register through libibverbs")
+
 #define COMPONENT "mca_rcache_grdma_component"
 
 #define FLAG_CACHE_BYPASS 1
@@ -122,7 +124,7 @@ static int get(struct module *module, void *addr, size_t len, uint32_t flags, in
 	return get_and_check(module, addr, len, flags, access, registration);
 }
 
-static struct module *leave_unguarded(struct resources *resources, const char *why)
+static struct module *leave_unguarded(struct resources *resources, const struct usrc_obstacle *why)
 {
 	usrc_report_cache(USRC_OPEN_MPI, version, why);
 	return their_init(resources);
@@ -138,7 +140,7 @@ static struct module *init(struct resources *resources)
 	if (*leave_pinned != 1 && !*leave_pinned_pipeline)
 		return their_init(resources);
 	if (!strcmp(resources->name, "ompi.ugni"))
-		return leave_unguarded(resources, "its ugni transport does not register through libibverbs");
+		return leave_unguarded(resources, UGNI);
 	user = calloc(1, sizeof(*user));
 	if (!user)
 		return leave_unguarded(resources, USRC_OUT_OF_MEMORY);
@@ -169,13 +171,14 @@ static bool is_known(const struct dl_phdr_info *object, const struct component *
 }
 
 /* Returns NULL, or why the component cannot be guarded. */
-static const char *hook_component(const struct dl_phdr_info *object, struct component *component)
+static const struct usrc_obstacle *hook_component(const struct dl_phdr_info *object,
+						  struct component *component)
 {
 	const int *pinned = usrc_find_symbol("opal_leave_pinned");
 	const bool *pipeline = usrc_find_symbol("opal_leave_pinned_pipeline");
 
 	if (!usrc_find_symbol(COMPONENT) || !pinned || !pipeline)
-		return "the process has two copies of it";
+		return USRC_OBSTACLE(TWO_COPIES, "the process has two copies of it");
 	if (!is_known(object, component))
 		return USRC_UNKNOWN_LAYOUT;
 	snprintf(version, sizeof(version), "%d.%d.%d", component->version[0], component->version[1],
@@ -190,7 +193,7 @@ static const char *hook_component(const struct dl_phdr_info *object, struct comp
 bool usrc_openmpi_adopt(const struct dl_phdr_info *object)
 {
 	struct component *component = usrc_object_symbol(object, COMPONENT);
-	const char *why_not = NULL;
+	const struct usrc_obstacle *why_not = NULL;
 
 	if (component && component->init != init && usrc_guard_prepare(USRC_OPEN_MPI))
 		why_not = hook_component(object, component);

@@ -35,7 +35,8 @@ static int opened(const struct fabric_attr *attr, int err)
 	usrc_adopt_new_objects();
 	if (!err && attr->provider && has_cache_of_its_own(attr->provider))
 		usrc_report_cache(USRC_LIBFABRIC, NULL,
-				  "its provider (cxi, gni, lpp, opx or psm3) has a cache that usrcache cannot follow");
+				  USRC_OBSTACLE(TRANSPORT,
+						"its provider (cxi, gni, lpp, opx or psm3) has a cache that usrcache cannot follow"));
 	return err;
 }
 

@@ -10,7 +10,8 @@
 #include "entries.h"
 #include "hook.h"
 
-#define USRC_UNKNOWN_LAYOUT "this release of usrcache does not know this version of it"
+#define USRC_UNKNOWN_LAYOUT \
+	USRC_OBSTACLE(VERSION, "this release of usrcache does not know this version of it")
 
 bool usrc_ucx_adopt(const struct dl_phdr_info *object);
 bool usrc_libfabric_adopt(const struct dl_phdr_info *object);

@@ -144,7 +144,7 @@ static bool has_params_at(const void *rcache, const void *params, size_t offset)
 }
 
 /* Returns NULL, or why the new cache cannot be guarded. */
-static const char *guard_cache(void *rcache, const void *params, const char *name)
+static const struct usrc_obstacle *guard_cache(void *rcache, const void *params, const char *name)
 {
 	size_t offset = has_params_at(rcache, params, PARAMS_OFFSET_NEW) ? PARAMS_OFFSET_NEW :
 			has_params_at(rcache, params, PARAMS_OFFSET_OLD) ? PARAMS_OFFSET_OLD : 0;
@@ -158,7 +158,7 @@ static const char *guard_cache(void *rcache, const void *params, const char *nam
 	if (!(copy->events & EVENT_VM_UNMAPPED))
 		return NULL;
 	if (!region_put || !region_invalidate)
-		return "it is older than 1.12";
+		return USRC_OBSTACLE(VERSION, "it is older than 1.12");
 	ours = wrap(copy->callbacks, name);
 	if (!ours)
 		return USRC_OUT_OF_MEMORY;
@@ -170,7 +170,7 @@ static const char *guard_cache(void *rcache, const void *params, const char *nam
 static status_t create_cache(const void *params, const char *name, void *stats, void **rcache)
 {
 	status_t status = call_next(hooks[CREATE], create_cache, params, name, stats, rcache);
-	const char *why_not;
+	const struct usrc_obstacle *why_not;
 
 	usrc_adopt_new_objects();
 	why_not = status ? NULL : guard_cache(*rcache, params, name);
@@ -276,10 +276,11 @@ static void find_functions(void)
 
 bool usrc_ucx_adopt(const struct dl_phdr_info *object)
 {
-	const char *why_not;
+	const struct usrc_obstacle *why_not;
 
 	if (usrc_object_symbol(object, LIBUCS) && usrc_object_symbol(object, LIBUCT))
-		usrc_report_cache(USRC_UCX, NULL, "its libraries are linked into one");
+		usrc_report_cache(USRC_UCX, NULL,
+				  USRC_OBSTACLE(LINKING, "its libraries are linked into one"));
 	if ((!usrc_object_needs(object, "libucs") && !usrc_object_needs(object, "libuct")) ||
 	    !usrc_guard_prepare(USRC_UCX))
 		return false;

@@ -80,13 +80,14 @@ static struct usrc_hook hooks[NR_HOOKS] = {
 
 void usrc_verbs_adopt(const struct dl_phdr_info *object, enum usrc_runtime runtime)
 {
-	const char *why_not;
+	const struct usrc_obstacle *why_not;
 
 	if (!usrc_object_needs(object, "libibverbs") || !usrc_guard_prepare(runtime))
 		return;
 	why_not = usrc_hook(object, hooks, NR_HOOKS);
 	if (!why_not && usrc_object_slot(object, "ibv_reg_mr_ex"))
-		why_not = "it registers with ibv_reg_mr_ex, which this release of usrcache does not follow";
+		why_not = USRC_OBSTACLE(VERSION,
+					"it registers with ibv_reg_mr_ex, which this release of usrcache does not follow");
 	if (why_not)
 		usrc_report_cache(runtime, NULL, why_not);
 }

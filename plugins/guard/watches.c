@@ -142,6 +142,14 @@ bool usrc_watches_collect(void)
 	return !watches->missed_deaths;
 }
 
+void usrc_watches_tally(unsigned int number)
+{
+	struct usrc_device *device = usrc_client_device(&watches->client);
+
+	if (device)
+		usrc_device_tally(device, number);
+}
+
 static struct usrc_guard_watch *find_alive(uintptr_t start, uintptr_t end)
 {
 	struct usrc_node *node = NULL;

@@ -117,6 +117,9 @@ bool usrc_watches_collect(void);
 struct usrc_guard_watch *usrc_watch_get(uintptr_t start, uintptr_t end, bool write);
 void usrc_watch_put(struct usrc_guard_watch *watch);
 
+/* Adds one to a tally of the node's, if a watch has been made. */
+void usrc_watches_tally(unsigned int number);
+
 /* Tells whether an @error means that the memory is a GPU's or another device's. */
 static inline bool usrc_is_device_memory(int error)
 {

@@ -8,7 +8,9 @@
 
 #include "file.h"
 #include "process.h"
+#include "tallies.h"
 #include "watch/client.h"
+#include "watch/device.h"
 #include "watch/fork.h"
 
 /* A forked child finds this zero. */
@@ -130,7 +132,21 @@ static __attribute__((__noreturn__)) void refuse_to_go_on(enum usrc_runtime runt
 	_exit(USRC_EXIT_CANNOT_SET_UP);
 }
 
-void usrc_report_cache(enum usrc_runtime runtime, const char *version, const char *why_not)
+/* The process may have no open of the device, or may have closed it. */
+static void tally_unguarded(enum usrc_runtime runtime, enum usrc_obstacle_kind kind)
+{
+	const int saved_errno = errno;
+	struct usrc_device device;
+
+	if (!usrc_device_open(&device)) {
+		usrc_device_tally(&device, usrc_tally_number(runtime, USRC_TALLY_UNGUARDED + kind));
+		usrc_device_close(&device);
+	}
+	errno = saved_errno;
+}
+
+void usrc_report_cache(enum usrc_runtime runtime, const char *version,
+		       const struct usrc_obstacle *why_not)
 {
 	struct usrc_counters *counters = usrc_counters();
 	struct usrc_found_cache *cache;
@@ -145,6 +161,8 @@ void usrc_report_cache(enum usrc_runtime runtime, const char *version, const cha
 		cache->found = true;
 		WRITE_ONCE(counters->protection,
 			   max_size(counters->protection, why_not ? USRC_UNPROTECTED : USRC_PROTECTED));
+		if (why_not)
+			tally_unguarded(runtime, why_not->kind);
 		if (why_not && is_required)
 			WRITE_ONCE(findings->finished, true);
 		update_file();

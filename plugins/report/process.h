@@ -16,10 +16,11 @@ extern bool usrc_report_has_cache;
 struct usrc_counters *usrc_counters(void);
 
 /*
- * Notes that a runtime has a cache. @why_not is NULL if that is guarded, and otherwise a
- * constant string. The first reason stands for good, and under --require ends the process.
+ * Notes that a runtime has a cache. @why_not is NULL if that is guarded. The first
+ * obstacle stands for good, and under --require ends the process.
  */
-void usrc_report_cache(enum usrc_runtime runtime, const char *version, const char *why_not);
+void usrc_report_cache(enum usrc_runtime runtime, const char *version,
+		       const struct usrc_obstacle *why_not);
 
 void usrc_report_stale_hit(const struct usrc_stale_hit *hit);
 

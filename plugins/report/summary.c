@@ -198,7 +198,7 @@ void usrc_summary_refusal(struct usrc_text *line, const struct usrc_summary *sum
 	begin_line(line, summary);
 	append(line, " --require was given, and ");
 	append_cache_name(line, summary, runtime);
-	append(line, " cannot be guarded: %s", summary->caches[runtime].why_not);
+	append(line, " cannot be guarded: %s", summary->caches[runtime].why_not->text);
 	end_line(line);
 }
 
@@ -255,7 +255,8 @@ static void append_verdict(struct usrc_text *line, const struct usrc_summary *su
 			continue;
 		append(line, "; ");
 		append_cache_name(line, summary, i);
-		append(line, " was %s%s", cache->why_not ? "not guarded: " : "guarded", cache->why_not ?: "");
+		append(line, " was %s%s", cache->why_not ? "not guarded: " : "guarded",
+		       cache->why_not ? cache->why_not->text : "");
 	}
 	if (first->length)
 		append(line, "; the first stale hit was on %zu bytes at %#" PRIxPTR ", after pages were %s",
@@ -312,7 +313,7 @@ static void append_caches(struct usrc_text *json, const struct usrc_summary *sum
 		append(json, "%s{\"runtime\": \"%s\"", separator, usrc_runtime_names[i]);
 		append_string(json, "version", *cache->version ? cache->version : NULL);
 		append(json, ", \"guarded\": %s", cache->why_not ? "false" : "true");
-		append_string(json, "why", cache->why_not);
+		append_string(json, "why", cache->why_not ? cache->why_not->text : NULL);
 		append(json, "}");
 		separator = ", ";
 	}

@@ -52,11 +52,37 @@ enum usrc_runtime {
 
 extern const char *const usrc_runtime_names[USRC_NR_RUNTIMES];
 
+/* Obstacles of one kind have one remedy. tallies.h relies on these numbers. */
+enum usrc_obstacle_kind {
+	USRC_OBSTACLE_MODULE,
+	USRC_OBSTACLE_LIMIT,
+	USRC_OBSTACLE_MEMORY,
+	USRC_OBSTACLE_CLOSED_DEVICE,
+	USRC_OBSTACLE_TWO_COPIES,
+	USRC_OBSTACLE_VERSION,
+	USRC_OBSTACLE_LINKING,
+	USRC_OBSTACLE_TRANSPORT,
+	USRC_NR_OBSTACLE_KINDS,
+};
+
+/* Why a runtime's cache cannot be guarded. */
+struct usrc_obstacle {
+	enum usrc_obstacle_kind kind;
+	const char *text;
+};
+
+/* Points to a constant one. */
+#define USRC_OBSTACLE(kind, text) ({						\
+	static const struct usrc_obstacle obstacle_ = { USRC_OBSTACLE_##kind, text };	\
+										\
+	&obstacle_;								\
+})
+
 /* This stands for all of one runtime's caches in the process. */
 struct usrc_found_cache {
 	bool found;
 	char version[24];	/* empty if it is not known */
-	const char *why_not;	/* NULL if all of them are guarded */
+	const struct usrc_obstacle *why_not;	/* NULL if all of them are guarded */
 };
 
 /* A cached registration that a runtime was about to use after its pages had gone. */

@@ -351,6 +351,8 @@ const struct op ops[] = {
 		IOCTL(INFO, info),
 		.any_mm = true,
 	}, {
+		IOCTL(TALLY, tally),
+	}, {
 		IOCTL(WATCH, watch),
 		.compose = compose_watch, .keep = keep_watch,
 		.errors = { EACCES, EOPNOTSUPP, EFBIG, EDQUOT, ENOSPC, EMLINK },

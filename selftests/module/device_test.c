@@ -50,6 +50,30 @@ TEST_F(device, info)
 	EXPECT_EQ(-ENOTTY, dev_call(self->fd, _IOR(USRCACHE_IOC_TYPE, 0, int), &info));
 }
 
+/* Returns the count, or a negative errno. */
+static int64_t tally(int fd, uint64_t number, uint32_t flags)
+{
+	struct usrcache_ioc_tally arg = { .size = sizeof(arg), .flags = flags, .number = number };
+
+	return dev_call(fd, USRCACHE_IOC_TALLY, &arg) ?: (int64_t)arg.out_count;
+}
+
+TEST_F(device, tallies_outlive_the_open)
+{
+	const uint64_t last = USRCACHE_TALLIES - 1;
+	const int64_t before = tally(self->fd, last, 0), neighbour = tally(self->fd, last - 1, 0);
+	const int other = dev_open();
+
+	ASSERT_LE(0, before);
+	EXPECT_EQ(before + 1, tally(other, last, USRCACHE_TALLY_ADD));
+	close(other);
+	EXPECT_EQ(-EINVAL, tally(self->fd, last + 1, USRCACHE_TALLY_ADD));
+	EXPECT_EQ(-EINVAL, tally(self->fd, last + (1ULL << 32), USRCACHE_TALLY_ADD));
+	EXPECT_EQ(-EINVAL, tally(self->fd, last, USRCACHE_TALLY_ADD | 2));
+	EXPECT_EQ(before + 1, tally(self->fd, last, 0));
+	EXPECT_EQ(neighbour, tally(self->fd, last - 1, 0));
+}
+
 TEST_F(device, struct_sizes)
 {
 	struct {

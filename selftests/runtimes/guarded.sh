@@ -12,7 +12,7 @@ PARAMETERS=/sys/module/usrcache/parameters
 # it did, and the report counts just those. All else is the same: its hooks in libc, and for
 # harmless traffic its registrations and its pinned memory.
 compare() {
-	local ranks=$((${#MPIRUN[@]} ? 2 : 1)) wrong
+	local ranks=$((${#MPIRUN[@]} ? 2 : 1)) wrong hits processes
 
 	job "$SENDER" libc patterns replaced
 	said 'libc is patched'
@@ -20,11 +20,14 @@ compare() {
 	echo "alone, $wrong of $(grep -c ' bytes, ' /tmp/output) ways gave old bytes"
 	sed 's/: old bytes, 0 /: right bytes, 1 /' /tmp/output >/tmp/expected
 
+	hits=$(node_total stale_hits_prevented) processes=$(node_total guarded_processes)
 	guarded "$SENDER" libc patterns replaced
 	diff /tmp/expected /tmp/output
 	fails_with 1 grep 'old bytes' /tmp/output
 	protected_from $((ranks * wrong))
 	report '.registrations_saved == 0 and ([.stale_hits[].length] | unique) == [65536]'
+	[ "$(node_total stale_hits_prevented)" = $((hits + ranks * wrong)) ]
+	[ "$(node_total guarded_processes)" -ge $((processes + ranks)) ]
 }
 
 test_ucx_1_13() { use_ucx_1_13; compare; }

@@ -38,6 +38,11 @@ report() {
 	jq -e "$1" /tmp/report >/dev/null || { cat /tmp/report; return 1; }
 }
 
+# node_total NAME [LABELS]: prints the sum of that counter's series, or of those whose labels match.
+node_total() {
+	"$USRCACHE" metrics | awk -v series="^usrcache_$1_total[{]${2:-}" '$0 ~ series { sum += $NF } END { print sum }'
+}
+
 # protected_from HITS: so many were prevented, and every cache of the stack was found and guarded.
 protected_from() {
 	local found

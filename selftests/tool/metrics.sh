@@ -33,13 +33,14 @@ test_metrics_of_a_process() {
 }
 
 test_metrics_are_typed_and_unique() {
-	samples root 'length == 13 + 4 * 11 and (unique_by([.name, .labels]) | length) == length and
+	samples root 'length == 13 + 3 * 10 + 4 * 11 and (unique_by([.name, .labels]) | length) == length and
 		all(.help > "" and .type == if .name | endswith("_total") then "counter" else "gauge" end)'
 }
 
 test_metrics_leave_out_what_is_unknown() {
 	samples unloaded 'node | .usrcache_ready == 0 and .usrcache_module_loaded == 0 and
 		.usrcache_watches == null'
+	samples unloaded 'all(.labels.runtime == null)'
 	samples without-rdma 'map(select(.name | contains("region")) | [.name, .value]) ==
 		[["usrcache_memory_regions_available", 0]]'
 	samples user 'node.usrcache_partial == 1 and

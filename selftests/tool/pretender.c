@@ -17,7 +17,7 @@ static void guard_ucx(void)
 
 static void fail_to_guard_libfabric(void)
 {
-	usrc_report_cache(USRC_LIBFABRIC, "1.17", "its hooks are not reached");
+	usrc_report_cache(USRC_LIBFABRIC, "1.17", USRC_OBSTACLE(LINKING, "its hooks are not reached"));
 }
 
 /* Each is 1 MiB above the one before, and the causes take turns. */

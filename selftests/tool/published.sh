@@ -55,6 +55,21 @@ scene_verdicts() {
 	release_holders
 }
 
+scene_tallies() {
+	record tallies-before-metrics "$USRCACHE" metrics
+	"${AS_USER[@]}" /run/usrcache/tool/pretender unguarded unguarded
+	record tallies-killed /run/usrcache/tool/pretender unguarded KILL
+	record tallies-after-metrics "${AS_USER[@]}" "$USRCACHE" metrics
+}
+
+test_metrics_count_unguarded_processes_that_have_gone() {
+	local series='usrcache_unguarded_processes_total{runtime="libfabric",reason="linking"}'
+
+	awk -v series="$series" '/runtime=/ { if ($1 == series) $2 += 2; print }' tallies-before-metrics.out >wanted
+	grep -F "$series" wanted
+	grep runtime= tallies-after-metrics.out | diff wanted -
+}
+
 # All of the babbler's id that fits, after its first three bytes.
 BABBLE=$(printf 'x%.0s' {1..60})
 

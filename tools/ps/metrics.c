@@ -8,13 +8,15 @@
 #include "common/tool.h"
 #include "report.h"
 #include "status/checks.h"
+#include "tallies.h"
 
 #define NAME_SIZE 64
 
 static const char help[] =
 	"Usage: usrcache metrics\n"
-	"Prints the numbers of 'usrcache ps', and whether the node is ready, in Prometheus text\n"
-	"format. Run it as root to see every process.\n"
+	"Prints the numbers of 'usrcache ps', whether the node is ready, and what the guard has\n"
+	"counted there since the module was loaded, in Prometheus text format. Run it as root to\n"
+	"see every process.\n"
 	"\n"
 	"Exit status: 0 if it printed them, even on a node that is not ready, 1 if not, 2 for a\n"
 	"bad command line.\n";
@@ -144,6 +146,7 @@ int metrics_main(int argc, char **argv)
 		   report.totals.regions_known);
 	for (int i = 0; i < N_QUANTITIES; i++)
 		print_total(&report, i);
+	print_tallies();
 	for (int i = 0; i < N_QUANTITIES; i++)
 		print_processes(&report, i);
 	for (int i = 0; i < N_FIGURES; i++)

@@ -535,4 +535,35 @@ struct usrcache_ioc_grant_gated {
 
 #define USRCACHE_IOC_GRANT_GATED _IO(USRCACHE_IOC_TYPE, 12)
 
+/* How many tallies the module has. */
+#define USRCACHE_TALLIES 256
+
+/**
+ * enum usrcache_tally_flags - Flags of &struct usrcache_ioc_tally
+ * @USRCACHE_TALLY_ADD: First add one to the tally.
+ */
+enum usrcache_tally_flags {
+	USRCACHE_TALLY_ADD = 1 << 0,
+};
+
+/**
+ * struct usrcache_ioc_tally - ioctl(USRCACHE_IOC_TALLY)
+ * @size: sizeof(struct usrcache_ioc_tally)
+ * @flags: A combination of &enum usrcache_tally_flags.
+ * @number: Which tally, below USRCACHE_TALLIES.
+ * @out_count: Its value.
+ *
+ * A tally counts events that only user space can see, for the whole node, from the
+ * loading of the module. The module gives the numbers no meaning, and anyone may add.
+ * From interface version 3 on.
+ */
+struct usrcache_ioc_tally {
+	__u32 size;
+	__u32 flags;
+	__aligned_u64 number;
+	__aligned_u64 out_count;
+};
+
+#define USRCACHE_IOC_TALLY _IO(USRCACHE_IOC_TYPE, 13)
+
 #endif
