@@ -73,7 +73,7 @@ static int own_address(struct ibv_context *context, struct ibv_ah_attr *address)
 	return 0;
 }
 
-static int connect_qp(struct ibv_qp *qp, const struct ibv_qp *peer)
+static int connect_qp(struct ibv_qp *qp, const struct ibv_qp *peer, const struct loopback_route *route)
 {
 	static const struct {
 		enum ibv_qp_state state;
@@ -87,19 +87,20 @@ static int connect_qp(struct ibv_qp *qp, const struct ibv_qp *peer)
 			       IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC },
 	};
 	struct ibv_qp_attr attr = {
-		.port_num = PORT,
+		.ah_attr = route->address,
+		.port_num = route->address.port_num,
+		.pkey_index = route->pkey_index,
 		.qp_access_flags = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ,
 		.dest_qp_num = peer->qp_num,
 		.max_dest_rd_atomic = 1,
 		.max_rd_atomic = 1,
 		.min_rnr_timer = 12,
-		.timeout = 20,
+		.timeout = route->ack_timeout,
 		.retry_cnt = 7,
 		.rnr_retry = 7,
 	};
 	struct ibv_port_attr port;
-	int err = own_address(qp->context, &attr.ah_attr) ?:
-		  ibv_query_port(qp->context, PORT, &port);
+	int err = ibv_query_port(qp->context, attr.port_num, &port);
 
 	for (size_t i = 0; i < sizeof(steps) / sizeof(*steps) && !err; i++) {
 		attr.path_mtu = port.active_mtu;
@@ -111,27 +112,46 @@ static int connect_qp(struct ibv_qp *qp, const struct ibv_qp *peer)
 
 static int connect_both(struct loopback *link)
 {
-	return connect_qp(link->sender, link->receiver) ?: connect_qp(link->receiver, link->sender);
+	return connect_qp(link->sender, link->receiver, &link->route) ?:
+	       connect_qp(link->receiver, link->sender, &link->route);
 }
 
-int loopback_create(struct loopback *link, struct ibv_pd *pd)
+int loopback_connect(struct loopback *link, const struct loopback_route *route)
+{
+	link->route = *route;
+	return connect_both(link);
+}
+
+int loopback_create_queues(struct loopback *link, struct ibv_pd *pd, uint32_t depth)
 {
 	struct ibv_qp_init_attr attr = {
 		.qp_type = IBV_QPT_RC,
 		.sq_sig_all = 1,
-		.cap = { LOOPBACK_DEPTH, LOOPBACK_DEPTH, 1, 1, 0 },
+		.cap = { depth, depth, 1, 1, 0 },
 	};
 	int err;
 
 	memset(link, 0, sizeof(*link));
-	link->cq = ibv_create_cq(pd->context, 2 * LOOPBACK_DEPTH, NULL, NULL, 0);
+	link->cq = ibv_create_cq(pd->context, 2 * depth, NULL, NULL, 0);
 	attr.send_cq = link->cq;
 	attr.recv_cq = link->cq;
 	if (link->cq)
 		link->sender = ibv_create_qp(pd, &attr);
 	if (link->sender)
 		link->receiver = ibv_create_qp(pd, &attr);
-	err = link->receiver ? connect_both(link) : -errno;
+	if (link->receiver)
+		return 0;
+	err = errno ?: EIO;
+	loopback_destroy(link);
+	return -err;
+}
+
+int loopback_create(struct loopback *link, struct ibv_pd *pd)
+{
+	struct loopback_route route = { .ack_timeout = 20 };
+	int err = loopback_create_queues(link, pd, LOOPBACK_DEPTH) ?:
+		  -own_address(pd->context, &route.address) ?: loopback_connect(link, &route);
+
 	if (err)
 		loopback_destroy(link);
 	return err;
@@ -156,9 +176,10 @@ int loopback_rdma(struct loopback *link, enum ibv_wr_opcode opcode, const void *
 		.num_sge = 1,
 		.wr.rdma = { .remote_addr = (uintptr_t)remote, .rkey = rkey },
 	};
-	struct ibv_wc completion;
+	struct ibv_wc completion = {};
 	int err = -ibv_post_send(link->sender, &request, &bad) ?: loopback_wait(link, &completion);
 
+	link->status = completion.status;
 	if (err)
 		connect_both(link);
 	return err;
