@@ -11,13 +11,22 @@
 #include "tool.h"
 
 const char *tool_name = "usrcache";
+void (*complaint_filter)(char *text, size_t size);
 
 static __printf(1, 0) void vcomplain(const char *format, va_list args)
 {
 	/* Keeps the order when both streams go to one place. */
 	fflush(stdout);
 	fprintf(stderr, "%s: ", tool_name);
-	vfprintf(stderr, format, args);
+	if (complaint_filter) {
+		char text[4096];
+
+		vsnprintf(text, sizeof(text), format, args);
+		complaint_filter(text, sizeof(text));
+		fputs(text, stderr);
+	} else {
+		vfprintf(stderr, format, args);
+	}
 	fputc('\n', stderr);
 }
 

@@ -22,6 +22,9 @@ int metrics_main(int argc, char **argv);
 /* "usrcache", or "usrcache SUBCOMMAND" once that runs. */
 extern const char *tool_name;
 
+/* If it is set, it may rewrite each complaint, in a buffer of @size bytes. */
+extern void (*complaint_filter)(char *text, size_t size);
+
 /* Prints one line on standard error. */
 __printf(1, 2) void complain(const char *format, ...);
 
