@@ -2,7 +2,8 @@
 # The usrcache command. A part whose library is missing is left out.
 #
 # Each folder is a subcommand, and ps/ has "metrics" too. Any of them may include common/,
-# and run/ also includes status/. No other include crosses folders.
+# and run/ also includes status/. No other include crosses folders, but evidence/ connects
+# its queue pairs with examples/loopback.c.
 
 $(O)/obj/tools/%.o: INCLUDES += -Itools
 
@@ -19,6 +20,17 @@ $(eval $(call program,libexec/usrcache/usrcache-path,\
 	$(wildcard tools/path/*.c) tools/common/options.c,usrcache-path usrcache,$(PATH_PACKAGES),static))
 else
 $(eval $(call skip,the-path-command,$(PATH_MISSING)))
+endif
+
+ifneq ($(call have,libibverbs),)
+EVIDENCE_SOURCES := $(wildcard tools/evidence/*.c) $(patsubst %,tools/common/%.c,options files text) \
+	examples/loopback.c
+TOOL_PROGRAMS += $(O)/libexec/usrcache/usrcache-evidence
+$(eval $(call program,libexec/usrcache/usrcache-evidence,\
+	$(EVIDENCE_SOURCES),usrcache-verbs usrcache,libibverbs,static))
+include selftests/evidence/build.mk
+else
+$(eval $(call skip,the-evidence-command,libibverbs))
 endif
 
 ifneq ($(call have,jansson),)

@@ -27,6 +27,8 @@ static const struct subcommand {
 	{ "metrics", metrics_main, "print who pins what in Prometheus text format", NULL },
 	{ "path", NULL, "ask the InfiniBand subnet administrator for paths",
 	  "libibverbs and libibumad" },
+	{ "evidence", NULL, "test and time usrcache on this node's adapter, for a report",
+	  "libibverbs" },
 };
 
 static void print_help(FILE *to)
