@@ -12,6 +12,8 @@ HERE=$(dirname "$(realpath "$0")")
 . "$HERE/report.sh"
 # shellcheck source=selftests/tool/verdict.sh
 . "$HERE/verdict.sh"
+# shellcheck source=selftests/tool/summary.sh
+. "$HERE/summary.sh"
 
 BUILT=$(realpath "$1")
 USRCACHE=$BUILT/tool/usrcache-always-ready

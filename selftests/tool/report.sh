@@ -149,8 +149,6 @@ test_report_without_reports() {
 test_report_command_lines() {
 	record line "$USRCACHE" report
 	refused line 2 'name the folder'
-	record line "$USRCACHE" report a b
-	refused line 2 "'b'"
 	record line "$USRCACHE" report --fast a
 	refused line 2 "'--fast'"
 	"$USRCACHE" report --help | grep '^Usage: usrcache report'

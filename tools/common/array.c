@@ -5,7 +5,7 @@
 #include "array.h"
 #include "tool.h"
 
-static void *or_exit(void *memory)
+void *or_exit(void *memory)
 {
 	if (!memory) {
 		complain("out of memory");

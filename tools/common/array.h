@@ -8,6 +8,9 @@
 
 #include <stddef.h>
 
+/* Returns @memory, which an allocation gave, or exits if that is NULL. */
+void *or_exit(void *memory) __attribute__((__returns_nonnull__));
+
 /* Makes room for one more element. The array must be NULL, or come from this function. */
 void *grow_array(void *array, size_t count, size_t size);
 

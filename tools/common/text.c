@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "text.h"
 
@@ -16,18 +17,22 @@ static bool is_printable_ascii(uint32_t character)
 	return character >= ' ' && character <= '~';
 }
 
+static void print_byte(FILE *to, unsigned char byte, const char *backslash, const char *quote)
+{
+	if (byte == '\\')
+		fprintf(to, "%s%s", backslash, backslash);
+	else if (byte == '"')
+		fputs(quote, to);
+	else if (is_printable_ascii(byte))
+		fputc(byte, to);
+	else
+		fprintf(to, "%sx%02x", backslash, byte);
+}
+
 static void print_escaped(FILE *to, const char *text, const char *backslash, const char *quote)
 {
-	for (const unsigned char *byte = (const unsigned char *)text; *byte; byte++) {
-		if (*byte == '\\')
-			fprintf(to, "%s%s", backslash, backslash);
-		else if (*byte == '"')
-			fputs(quote, to);
-		else if (is_printable_ascii(*byte))
-			fputc(*byte, to);
-		else
-			fprintf(to, "%sx%02x", backslash, *byte);
-	}
+	for (; *text; text++)
+		print_byte(to, *text, backslash, quote);
 }
 
 void fprint_visible(FILE *to, const char *text)
@@ -38,6 +43,30 @@ void fprint_visible(FILE *to, const char *text)
 void print_visible(const char *text)
 {
 	fprint_visible(stdout, text);
+}
+
+static int visible_width(unsigned char byte)
+{
+	if (byte == '\\')
+		return strlen("\\\\");
+	return is_printable_ascii(byte) ? 1 : strlen("\\xNN");
+}
+
+int print_clipped(const char *text, int width)
+{
+	const char *ending = "";
+	int needed = 0, used = 0;
+
+	for (const char *byte = text; *byte && needed <= width; byte++)
+		needed += visible_width(*byte);
+	if (needed > width)
+		ending = "...";
+	for (; *text && used + visible_width(*text) + (int)strlen(ending) <= width; text++) {
+		print_byte(stdout, *text, "\\", "\"");
+		used += visible_width(*text);
+	}
+	fputs(ending, stdout);
+	return used + strlen(ending);
 }
 
 void print_label_value(const char *text)

@@ -11,6 +11,9 @@
 void print_visible(const char *text);
 void fprint_visible(FILE *to, const char *text);
 
+/* The same in at most @width columns: a longer text ends in "...". Returns the columns used. */
+int print_clipped(const char *text, int width);
+
 /* A Prometheus label value, with its quotes, that parses to what print_visible() prints. */
 void print_label_value(const char *text);
 

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "common/array.h"
 #include "findings.h"
@@ -40,7 +39,7 @@ static const struct field stale_hit_fields[] = {
 	{}
 };
 
-static bool has_any_field(const json_t *root)
+bool has_verdict(const json_t *root)
 {
 	for (const struct field *field = process_fields; field->key; field++)
 		if (json_object_get(root, field->key))
@@ -82,7 +81,7 @@ static bool check_sum(struct job_file *file, const char *key, uint64_t total)
 
 bool findings_check(const struct findings *findings, struct job_file *file)
 {
-	if (!has_any_field(file->root))
+	if (!has_verdict(file->root))
 		return true;
 	return check_fields(file, file->root, "", process_fields) &&
 	       check_type(file, "host", json_object_get(file->root, "host"), A_STRING) &&
@@ -93,7 +92,7 @@ bool findings_check(const struct findings *findings, struct job_file *file)
 	       check_sum(file, "xpmem_attachments", findings->xpmem[USRC_XPMEM_ATTACHMENTS]);
 }
 
-static enum usrc_protection protection_of(const json_t *root)
+enum usrc_protection protection_of(const json_t *root)
 {
 	const json_t *verdict = json_object_get(root, "protected");
 
@@ -113,45 +112,19 @@ bool is_unfinished(const json_t *root)
 	return json_is_false(json_object_get(root, "finished"));
 }
 
-static int compare_texts(const char *a, const char *b)
+static void add_cache(struct findings *findings, const json_t *entry, struct allowance *allowance)
 {
-	return a && b ? strcmp(a, b) : !a - !b;
-}
-
-static int compare_caches(const void *left, const void *right)
-{
-	const struct found_cache *a = left, *b = right;
-
-	return a->guarded - b->guarded ?: compare_texts(a->runtime, b->runtime) ?:
-	       compare_texts(a->version, b->version) ?: compare_texts(a->why, b->why);
-}
-
-static void release_cache(struct found_cache *cache)
-{
-	free(cache->runtime);
-	free(cache->version);
-	free(cache->why);
-}
-
-static void add_cache(struct findings *findings, const json_t *entry)
-{
-	struct found_cache cache = {
-		.runtime = copy_text(string_at(entry, "runtime")),
-		.version = copy_text(string_at(entry, "version")),
-		.why = copy_text(string_at(entry, "why")),
-		.guarded = json_is_true(json_object_get(entry, "guarded")),
-		.processes = 1,
+	const struct tally_key key = {
+		.numbers = { json_is_true(json_object_get(entry, "guarded")) },
+		.texts = {
+			[KEY_RUNTIME] = string_at(entry, "runtime"),
+			[KEY_VERSION] = string_at(entry, "version"),
+			[KEY_WHY] = string_at(entry, "why"),
+		},
 	};
+	struct tally_row *cache = tally_get(&findings->caches, &key, sizeof(*cache), allowance);
 
-	for (size_t i = 0; i < findings->n_caches; i++) {
-		if (!compare_caches(&cache, &findings->caches[i])) {
-			findings->caches[i].processes++;
-			release_cache(&cache);
-			return;
-		}
-	}
-	APPEND(findings->caches, findings->n_caches, cache);
-	qsort(findings->caches, findings->n_caches, sizeof(cache), compare_caches);
+	cache->processes++;
 }
 
 static void release_stale_hit(struct stale_hit *hit)
@@ -187,30 +160,29 @@ static void add_stale_hit(struct findings *findings, const json_t *entry, const 
 	};
 }
 
-void findings_add(struct findings *findings, const json_t *root)
+void findings_add(struct findings *findings, const struct job_file *file)
 {
+	const json_t *root = file->root;
 	const json_t *caches = json_object_get(root, "caches"), *hits = json_object_get(root, "stale_hits");
 
-	findings->processes += has_any_field(root);
+	findings->processes += has_verdict(root);
 	findings->unfinished_processes += is_unfinished(root);
 	findings->protection = max_size(findings->protection, protection_of(root));
-	findings->stale_hits_prevented += count_at(root, "stale_hits_prevented");
-	findings->xpmem[USRC_XPMEM_SEGMENTS] += count_at(root, "xpmem_segments");
-	findings->xpmem[USRC_XPMEM_ATTACHMENTS] += count_at(root, "xpmem_attachments");
+	add_count(&findings->stale_hits_prevented, count_at(root, "stale_hits_prevented"));
+	add_count(&findings->xpmem[USRC_XPMEM_SEGMENTS], count_at(root, "xpmem_segments"));
+	add_count(&findings->xpmem[USRC_XPMEM_ATTACHMENTS], count_at(root, "xpmem_attachments"));
 	if (string_at(root, "job"))
-		tally_add(&findings->job_ids, string_at(root, "job"));
+		tally_count(&findings->job_ids, string_at(root, "job"), &file->allowances->records);
 	for (size_t i = 0; i < json_array_size(caches); i++)
-		add_cache(findings, json_array_get(caches, i));
+		add_cache(findings, json_array_get(caches, i), &file->allowances->names);
 	for (size_t i = 0; i < json_array_size(hits); i++)
 		add_stale_hit(findings, json_array_get(hits, i), string_at(root, "host"));
 }
 
 void findings_release(struct findings *findings)
 {
-	for (size_t i = 0; i < findings->n_caches; i++)
-		release_cache(&findings->caches[i]);
 	for (size_t i = 0; i < findings->n_stale_hits; i++)
 		release_stale_hit(&findings->stale_hits[i]);
-	free(findings->caches);
+	tally_release(&findings->caches);
 	tally_release(&findings->job_ids);
 }

@@ -8,15 +8,14 @@
 
 #include "job_file.h"
 #include "report/counters.h"
-#include "tally.h"
 
 #define STALE_HITS_SHOWN 8
 
-struct found_cache {
-	char *runtime;
-	char *version, *why;	/* either may be NULL */
-	bool guarded;
-	uint64_t processes;
+/* The key of a cache has these texts. Its first number is 1 if the cache was guarded. */
+enum cache_text {
+	KEY_RUNTIME,
+	KEY_VERSION,	/* this and the next may be NULL */
+	KEY_WHY,
 };
 
 struct stale_hit {
@@ -34,18 +33,19 @@ struct findings {
 	uint64_t stale_hits_prevented;
 	uint64_t xpmem[USRC_NR_XPMEM_COUNTS];
 	struct tally job_ids;
-	struct found_cache *caches;	/* those that were not guarded come first */
-	size_t n_caches;
+	struct tally caches;
 	struct stale_hit stale_hits[STALE_HITS_SHOWN];	/* those of the lowest ranks */
 	size_t n_stale_hits;
 };
 
 /* A file of release 1.1.0 has none of these keys. It passes the check, and adds nothing. */
 bool findings_check(const struct findings *findings, struct job_file *file);
-void findings_add(struct findings *findings, const json_t *root);
+void findings_add(struct findings *findings, const struct job_file *file);
 void findings_release(struct findings *findings);
 
-/* These two are about one process's file, once it has been checked. */
+/* These are about one process's file, once it has been checked. */
+bool has_verdict(const json_t *root);
+enum usrc_protection protection_of(const json_t *root);
 bool has_findings(const json_t *root);
 bool is_unfinished(const json_t *root);
 

@@ -1,11 +1,6 @@
 // SPDX-License-Identifier: MIT
-#include <dirent.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "common/array.h"
 #include "job.h"
@@ -31,20 +26,17 @@ const char *const count_keys[N_COUNTS] = {
 	[DEVICE_EVICTIONS] = "device_evictions",
 };
 
-static struct reason *find_reason(const struct job *job, const char *key)
-{
-	for (size_t i = 0; i < job->n_reasons; i++)
-		if (!strcmp(job->reasons[i].key, key))
-			return &job->reasons[i];
-	return NULL;
-}
-
 static int counts_in(const json_t *root)
 {
 	return json_object_get(root, count_keys[DEVICE_HITS]) ? N_COUNTS : DEVICE_HITS;
 }
 
-static bool check_report(const struct job *job, struct job_file *file)
+bool is_report(const json_t *root)
+{
+	return json_object_get(root, FORMAT_KEY);
+}
+
+bool job_check(const struct job *job, struct job_file *file)
 {
 	const json_t *root = file->root, *format = json_object_get(root, FORMAT_KEY);
 	json_t *uncached = json_object_get(root, "uncached"), *entry;
@@ -62,7 +54,7 @@ static bool check_report(const struct job *job, struct job_file *file)
 	if (!check_type(file, "uncached", uncached, AN_OBJECT))
 		return false;
 	json_object_foreach(uncached, key, entry) {
-		const struct reason *reason = find_reason(job, key);
+		const struct reason *reason = tally_find(&job->reasons, &(struct tally_key){ .texts = { key } });
 
 		if (!check_count(file, key, json_object_get(entry, "count"), reason ? reason->calls : 0))
 			return false;
@@ -71,131 +63,100 @@ static bool check_report(const struct job *job, struct job_file *file)
 }
 
 /* A later release may have more reasons than we do. Its file then supplies the words. */
-static struct reason *new_reason(struct job *job, const char *key, const json_t *entry)
+static void describe_reason(struct reason *reason, const json_t *entry, struct allowance *allowance)
 {
 	const char *why = string_at(entry, "why") ?: "unknown";
 	const char *remedy = string_at(entry, "remedy") ?: "unknown";
-	struct reason reason = { .key = copy_text(key) };
 
+	if (!allowance_take(allowance, strlen(why) + strlen(remedy))) {
+		why = "unknown";
+		remedy = "unknown";
+	}
 	for (int i = 0; i < USRC_NR_REASONS; i++) {
-		if (!strcmp(key, usrc_reasons[i].key)) {
+		if (!strcmp(reason->row.key.texts[0], usrc_reasons[i].key)) {
 			why = usrc_reasons[i].why;
 			remedy = usrc_reasons[i].remedy;
 		}
 	}
-	reason.why = copy_text(why);
-	reason.remedy = copy_text(remedy);
-	APPEND(job->reasons, job->n_reasons, reason);
-	return &job->reasons[job->n_reasons - 1];
+	reason->why = copy_text(why);
+	reason->remedy = copy_text(remedy);
 }
 
-/* The file supplies the note, because only the process knew whether it ran under --cache. */
-static void add_outcome(struct job *job, const json_t *root, bool served)
+static void add_reason(struct job *job, const char *key, const json_t *entry, struct allowance *allowance)
 {
-	const bool idle = !served && !has_findings(root);
+	struct reason *reason = tally_get(&job->reasons, &(struct tally_key){ .texts = { key } },
+					  sizeof(*reason), allowance);
 
-	job->served_processes += served;
-	job->idle_processes += idle;
-	if (is_unfinished(root))
-		tally_add(&job->notes, USRC_UNFINISHED);
-	else if (idle)
-		tally_add(&job->notes, string_at(root, "note") ?: USRC_NO_CALLS);
+	if (!reason->row.processes++)
+		describe_reason(reason, entry, allowance);
+	add_count(&reason->calls, count_at(entry, "count"));
 }
 
-static void add_report(struct job *job, const json_t *root)
+static bool was_served(const json_t *root)
 {
+	return count_at(root, count_keys[HITS]) || count_at(root, count_keys[MISSES]);
+}
+
+static bool is_idle(const json_t *root)
+{
+	return !was_served(root) && !has_findings(root);
+}
+
+/* The file supplies the note, because only its writer knew why there was nothing to report. */
+const char *note_on(const json_t *root)
+{
+	const char *unfinished = is_unfinished(root) ? USRC_UNFINISHED : NULL;
+
+	return is_idle(root) ? string_at(root, "note") ?: unfinished ?: USRC_NO_CALLS : unfinished;
+}
+
+void job_add(struct job *job, const struct job_file *file)
+{
+	const json_t *root = file->root;
 	json_t *uncached = json_object_get(root, "uncached"), *entry;
-	uint64_t counts[N_COUNTS] = {};
-	const char *key;
+	const char *key, *note = note_on(root);
 
 	if (job->n_counts < counts_in(root))
 		job->n_counts = counts_in(root);
 	for (int i = 0; i < counts_in(root); i++) {
-		counts[i] = count_at(root, count_keys[i]);
-		job->total[i] += counts[i];
-		if (counts[i] > job->largest[i])
-			job->largest[i] = counts[i];
+		const uint64_t count = count_at(root, count_keys[i]);
+
+		add_count(&job->total[i], count);
+		if (count > job->largest[i])
+			job->largest[i] = count;
 	}
 	job->processes++;
-	add_outcome(job, root, counts[HITS] || counts[MISSES]);
-	findings_add(&job->findings, root);
-
-	json_object_foreach(uncached, key, entry) {
-		struct reason *reason = find_reason(job, key) ?: new_reason(job, key, entry);
-
-		reason->calls += count_at(entry, "count");
-		reason->processes++;
-	}
-}
-
-static int has_report_name(const struct dirent *entry)
-{
-	return !fnmatch("*.json", entry->d_name, FNM_PERIOD);
+	job->served_processes += was_served(root);
+	job->idle_processes += is_idle(root);
+	if (note)
+		tally_count(&job->notes, note, &file->allowances->names);
+	findings_add(&job->findings, file);
+	json_object_foreach(uncached, key, entry)
+		add_reason(job, key, entry, &file->allowances->names);
 }
 
 static int compare_reasons(const void *left, const void *right)
 {
 	const struct reason *a = left, *b = right;
 
-	return (a->calls < b->calls) - (a->calls > b->calls) ?: strcmp(a->key, b->key);
+	return larger_first(a->calls, b->calls) ?: tally_compare(a, b);
 }
 
-/* All of a file is checked first, so that a bad one adds nothing. */
-static void read_file(struct job *job, int folder, const char *name)
+void job_finish(struct job *job)
 {
-	struct job_file file;
-
-	if (job_file_load(&file, folder, name) && check_report(job, &file))
-		add_report(job, file.root);
-	else
-		APPEND(job->skipped, job->n_skipped,
-		       ((struct skipped_file){ copy_text(name), copy_text(file.error) }));
-	json_decref(file.root);
-}
-
-static int read_files(struct job *job, int folder)
-{
-	struct dirent **entries;
-	const int n = scandirat(folder, ".", &entries, has_report_name, alphasort);
-
-	if (n < 0)
-		return -errno;
-	for (int i = 0; i < n; i++) {
-		read_file(job, folder, entries[i]->d_name);
-		free(entries[i]);
-	}
-	free(entries);
-	return 0;
-}
-
-int job_read(struct job *job, const char *folder)
-{
-	int fd, err;
-
-	memset(job, 0, sizeof(*job));
-	fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (fd < 0)
-		return -errno;
-	err = read_files(job, fd);
-	close(fd);
-	if (job->n_reasons)
-		qsort(job->reasons, job->n_reasons, sizeof(*job->reasons), compare_reasons);
-	return err;
+	tally_sort(&job->reasons, compare_reasons);
+	tally_sort(&job->findings.caches, tally_compare);
 }
 
 void job_release(struct job *job)
 {
-	for (size_t i = 0; i < job->n_reasons; i++) {
-		free(job->reasons[i].key);
-		free(job->reasons[i].why);
-		free(job->reasons[i].remedy);
+	for (size_t i = 0; i < job->reasons.n_rows; i++) {
+		struct reason *reason = job->reasons.rows[i];
+
+		free(reason->why);
+		free(reason->remedy);
 	}
-	for (size_t i = 0; i < job->n_skipped; i++) {
-		free(job->skipped[i].name);
-		free(job->skipped[i].error);
-	}
-	free(job->reasons);
-	free(job->skipped);
+	tally_release(&job->reasons);
 	tally_release(&job->notes);
 	findings_release(&job->findings);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Sums the files that the processes of a job left under "usrcache run --report". */
+/* Sums the files that the processes of a job, or of many, left under "usrcache run --report". */
 #ifndef USRCACHE_TOOL_JOB_H
 #define USRCACHE_TOOL_JOB_H
 
@@ -28,12 +28,9 @@ extern const char *const count_keys[N_COUNTS];
 
 /* Why calls went uncached. The strings may come from a file: print them through text.h. */
 struct reason {
-	char *key, *why, *remedy;
-	uint64_t calls, processes;
-};
-
-struct skipped_file {
-	char *name, *error;
+	struct tally_row row;	/* its first text is the reason's key in JSON */
+	char *why, *remedy;
+	uint64_t calls;
 };
 
 struct job {
@@ -45,14 +42,21 @@ struct job {
 	int n_counts;			/* DEVICE_HITS, unless some file has the rest */
 	uint64_t total[N_COUNTS];
 	uint64_t largest[N_COUNTS];	/* in any one process */
-	struct reason *reasons;		/* by calls, most first */
-	size_t n_reasons;
-	struct skipped_file *skipped;	/* by name; they add nothing to the rest */
-	size_t n_skipped;
+	struct tally reasons;		/* of struct reason */
 };
 
-/* Returns 0, or a negative errno if the folder cannot be listed. Release @job in either case. */
-int job_read(struct job *job, const char *folder);
+/* Tells whether @root, which may be NULL, claims to be a process's report. */
+bool is_report(const json_t *root);
+
+/* A job begins as zeroes. Only a file that has passed the check may be added. */
+bool job_check(const struct job *job, struct job_file *file);
+void job_add(struct job *job, const struct job_file *file);
+
+/* Sorts the reasons by calls, most first, and the caches so that unguarded ones come first. */
+void job_finish(struct job *job);
 void job_release(struct job *job);
+
+/* Returns the note on a process that had nothing to report or did not finish, or else NULL. */
+const char *note_on(const json_t *root);
 
 #endif

@@ -4,11 +4,10 @@
 #include <stdio.h>
 
 #include "common/text.h"
-#include "job_output.h"
+#include "output.h"
 #include "report/summary.h"
 
-/* Prints a key that is not its object's first, and its value. */
-static void print_member(const char *key, const char *text)
+void print_member(const char *key, const char *text)
 {
 	printf(",\"%s\":", key);
 	print_json_string(text);
@@ -17,14 +16,14 @@ static void print_member(const char *key, const char *text)
 static void print_caches(const struct findings *findings)
 {
 	fputs(",\"caches\":[", stdout);
-	for (size_t i = 0; i < findings->n_caches; i++) {
-		const struct found_cache *cache = &findings->caches[i];
+	for (size_t i = 0; i < findings->caches.n_rows; i++) {
+		const struct tally_row *cache = findings->caches.rows[i];
 
 		printf("%s{\"runtime\":", i ? "," : "");
-		print_json_string(cache->runtime);
-		print_member("version", cache->version);
-		printf(",\"guarded\":%s", json_bool(cache->guarded));
-		print_member("why", cache->why);
+		print_json_string(cache->key.texts[KEY_RUNTIME]);
+		print_member("version", cache->key.texts[KEY_VERSION]);
+		printf(",\"guarded\":%s", json_bool(cache->key.numbers[0]));
+		print_member("why", cache->key.texts[KEY_WHY]);
 		printf(",\"processes\":%" PRIu64 "}", cache->processes);
 	}
 	putchar(']');
@@ -33,11 +32,11 @@ static void print_caches(const struct findings *findings)
 /* If the files disagree, no one id is the job's. */
 static void print_job_ids(const struct tally *ids)
 {
-	print_member("job", ids->n_entries == 1 ? ids->entries[0].text : NULL);
+	print_member("job", ids->n_rows == 1 ? tally_text(ids, 0) : NULL);
 	fputs(",\"jobs\":[", stdout);
-	for (size_t i = 0; i < ids->n_entries; i++) {
+	for (size_t i = 0; i < ids->n_rows; i++) {
 		fputs(i ? "," : "", stdout);
-		print_json_string(ids->entries[i].text);
+		print_json_string(tally_text(ids, i));
 	}
 	putchar(']');
 }
@@ -80,20 +79,21 @@ static void print_counts(const struct job *job, const uint64_t counts[N_COUNTS])
 
 static void print_reason(const struct reason *reason)
 {
-	print_json_string(reason->key);
-	printf(":{\"count\":%" PRIu64 ",\"processes\":%" PRIu64, reason->calls, reason->processes);
+	print_json_string(reason->row.key.texts[0]);
+	printf(":{\"count\":%" PRIu64 ",\"processes\":%" PRIu64, reason->calls, reason->row.processes);
 	print_member("why", reason->why);
 	print_member("remedy", reason->remedy);
 	putchar('}');
 }
 
-void print_job_json(const struct job *job)
+void print_job_members(const struct reading *reading)
 {
-	putchar('{');
+	const struct job *job = &reading->sum;
+
 	print_findings(&job->findings);
 	printf(",\"processes\":%" PRIu64 ",\"served_processes\":%" PRIu64, job->processes,
 	       job->served_processes);
-	print_member("note", job->idle_processes == job->processes ? job->notes.entries[0].text : NULL);
+	print_member("note", job->idle_processes == job->processes ? tally_text(&job->notes, 0) : NULL);
 	fputs(",\"hit_rate\":", stdout);
 	print_json_hit_rate(job->total[HITS], job->total[MISSES]);
 	putchar(',');
@@ -101,16 +101,23 @@ void print_job_json(const struct job *job)
 	fputs(",\"largest\":{", stdout);
 	print_counts(job, job->largest);
 	fputs("},\"uncached\":{", stdout);
-	for (size_t i = 0; i < job->n_reasons; i++) {
+	for (size_t i = 0; i < job->reasons.n_rows; i++) {
 		fputs(i ? "," : "", stdout);
-		print_reason(&job->reasons[i]);
+		print_reason(job->reasons.rows[i]);
 	}
 	fputs("},\"skipped\":[", stdout);
-	for (size_t i = 0; i < job->n_skipped; i++) {
+	for (size_t i = 0; i < reading->n_skipped; i++) {
 		printf("%s{\"file\":", i ? "," : "");
-		print_json_string(job->skipped[i].name);
-		print_member("error", job->skipped[i].error);
+		print_json_string(reading->skipped[i].path);
+		print_member("error", reading->skipped[i].error);
 		putchar('}');
 	}
-	puts("]}");
+	putchar(']');
+}
+
+void print_job_json(const struct reading *reading)
+{
+	putchar('{');
+	print_job_members(reading);
+	puts("}");
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "common/text.h"
-#include "job_output.h"
+#include "output.h"
 
 #define LABEL_WIDTH	20
 #define VALUE_WIDTH	14
@@ -26,52 +26,46 @@ static const char *const labels[N_COUNTS] = {
 	[DEVICE_EVICTIONS] = "device evictions",
 };
 
-static const char *plural(uint64_t count, const char *ending)
-{
-	return count == 1 ? "" : ending;
-}
-
-static void print_label(const char *label)
+void print_label(const char *label)
 {
 	printf("%-*s  ", LABEL_WIDTH, label);
 }
 
-static void print_cache(const struct found_cache *cache)
+static void print_cache(const struct tally_row *cache)
 {
-	print_label(cache->guarded ? "guarded" : "NOT guarded");
-	print_visible(cache->runtime);
-	if (cache->version) {
+	const char *const *texts = cache->key.texts;
+
+	print_label(cache->key.numbers[0] ? "guarded" : "NOT guarded");
+	print_visible(texts[KEY_RUNTIME]);
+	if (texts[KEY_VERSION]) {
 		putchar(' ');
-		print_visible(cache->version);
+		print_visible(texts[KEY_VERSION]);
 	}
 	printf(", in %" PRIu64 " process%s", cache->processes, plural(cache->processes, "es"));
-	if (cache->why) {
+	if (texts[KEY_WHY]) {
 		fputs(": ", stdout);
-		print_visible(cache->why);
+		print_visible(texts[KEY_WHY]);
 	}
 	putchar('\n');
 }
 
 static void print_job_ids(const struct tally *ids)
 {
-	print_label(ids->n_entries == 1 ? "job" : "jobs, mixed");
-	for (size_t i = 0; i < ids->n_entries; i++) {
+	print_label(ids->n_rows == 1 ? "job" : "jobs, mixed");
+	for (size_t i = 0; i < ids->n_rows; i++) {
 		fputs(i ? ", " : "", stdout);
-		print_visible(ids->entries[i].text);
+		print_visible(tally_text(ids, i));
 	}
 	putchar('\n');
 }
 
-static void print_verdict(const struct job *job)
+void print_verdict(const struct findings *findings)
 {
 	static const char *const verdicts[] = {
 		[USRC_NO_CACHE_FOUND] = "no runtime's cache was found",
 		[USRC_PROTECTED] = "yes",
 		[USRC_UNPROTECTED] = "NO",
 	};
-	const struct findings *findings = &job->findings;
-	const uint64_t segments = findings->xpmem[USRC_XPMEM_SEGMENTS];
-	const uint64_t attachments = findings->xpmem[USRC_XPMEM_ATTACHMENTS];
 
 	print_label("protected");
 	puts(findings->processes ? verdicts[findings->protection] :
@@ -80,14 +74,23 @@ static void print_verdict(const struct job *job)
 		print_label("stale hits prevented");
 		printf("%" PRIu64 "\n", findings->stale_hits_prevented);
 	}
-	for (size_t i = 0; i < findings->n_caches; i++)
-		print_cache(&findings->caches[i]);
+}
+
+static void print_findings(const struct job *job)
+{
+	const struct findings *findings = &job->findings;
+	const uint64_t segments = findings->xpmem[USRC_XPMEM_SEGMENTS];
+	const uint64_t attachments = findings->xpmem[USRC_XPMEM_ATTACHMENTS];
+
+	print_verdict(findings);
+	for (size_t i = 0; i < findings->caches.n_rows; i++)
+		print_cache(findings->caches.rows[i]);
 	if (segments || attachments) {
 		print_label("libxpmem");
 		printf("%" PRIu64 " segment%s, %" PRIu64 " attachment%s\n", segments,
 		       plural(segments, "s"), attachments, plural(attachments, "s"));
 	}
-	if (findings->job_ids.n_entries)
+	if (findings->job_ids.n_rows)
 		print_job_ids(&findings->job_ids);
 	print_label("processes");
 	printf("%" PRIu64 "\n", job->processes);
@@ -148,32 +151,34 @@ static void print_counts(const struct job *job)
 static void print_reason(const struct reason *reason)
 {
 	fputs("\nUncached, ", stdout);
-	print_visible(reason->key);
+	print_visible(reason->row.key.texts[0]);
 	printf(": %" PRIu64 " call%s in %" PRIu64 " process%s\n  why:    ", reason->calls,
-	       plural(reason->calls, "s"), reason->processes, plural(reason->processes, "es"));
+	       plural(reason->calls, "s"), reason->row.processes, plural(reason->row.processes, "es"));
 	print_visible(reason->why);
 	fputs("\n  remedy: ", stdout);
 	print_visible(reason->remedy);
 	putchar('\n');
 }
 
-static void print_note(const struct job *job, const struct tally_entry *note)
+static void print_note(const struct job *job, const struct tally_row *note)
 {
 	printf("\n%" PRIu64 " of %" PRIu64 " process%s ", note->processes, job->processes,
 	       plural(job->processes, "es"));
-	print_visible(note->text);
+	print_visible(note->key.texts[0]);
 	puts(".");
 }
 
-void print_job_table(const struct job *job)
+void print_job_table(const struct reading *reading)
 {
-	print_verdict(job);
+	const struct job *job = &reading->sum;
+
+	print_findings(job);
 	if (job->findings.n_stale_hits)
 		print_stale_hits(&job->findings);
 	if (job->served_processes)
 		print_counts(job);
-	for (size_t i = 0; i < job->n_reasons; i++)
-		print_reason(&job->reasons[i]);
-	for (size_t i = 0; i < job->notes.n_entries; i++)
-		print_note(job, &job->notes.entries[i]);
+	for (size_t i = 0; i < job->reasons.n_rows; i++)
+		print_reason(job->reasons.rows[i]);
+	for (size_t i = 0; i < job->notes.n_rows; i++)
+		print_note(job, job->notes.rows[i]);
 }
