@@ -2,7 +2,7 @@
 #
 #   make                the libraries, and the module if KDIR has kernel headers
 #   make install        both of them; install-lib and install-module do one each
-#   make install-config only the udev rule and modules-load entry, to go with DKMS
+#   make install-config only the files for udev, systemd and container engines, to go with DKMS
 #   make uninstall      undoes them all
 #
 # CONFIG_USRCACHE_SHARES=n or CONFIG_USRCACHE_GRANTS=n leaves parts of the module out: see Kbuild.
@@ -29,7 +29,9 @@ bindir ?= $(prefix)/bin
 libdir ?= $(prefix)/lib
 libexecdir ?= $(prefix)/libexec
 includedir ?= $(prefix)/include
-mandir ?= $(prefix)/share/man
+datadir ?= $(prefix)/share
+mandir ?= $(datadir)/man
+modulefilesdir ?= $(datadir)/modulefiles
 CFLAGS ?= -O2 -g
 
 .PHONY: all everything lib module install install-lib uninstall uninstall-lib clean

@@ -177,7 +177,8 @@ The usrcache command guards the registration caches of UCX, libfabric and
 Open MPI in unmodified programs, through a preloaded library, and reports
 whether a job was protected. It can give a cache to a program that has none.
 It also says whether a node is ready and who pins what, gives metrics for
-Prometheus, and looks up InfiniBand paths.
+Prometheus, and looks up InfiniBand paths. A module file for Lmod or Environment
+Modules, and alert rules for Prometheus, come with it.
 
 %prep
 %setup -q
@@ -262,6 +263,8 @@ fi
 /usr/src/usrcache-%{version}
 %{_prefix}/lib/udev/rules.d/70-usrcache.rules
 %{_prefix}/lib/modules-load.d/usrcache.conf
+%dir /etc/cdi
+%config(noreplace) /etc/cdi/usrcache.json
 
 %if %{defined kernel}
 %post -n %{kmod}
@@ -276,6 +279,8 @@ depmod %{kernel}
 /lib/modules/%{kernel}/updates/usrcache
 %{_prefix}/lib/udev/rules.d/70-usrcache.rules
 %{_prefix}/lib/modules-load.d/usrcache.conf
+%dir /etc/cdi
+%config(noreplace) /etc/cdi/usrcache.json
 %endif
 
 %files -n libusrcache
@@ -340,7 +345,13 @@ depmod %{kernel}
 %{_libdir}/libusrcache-guard.so
 %{_libdir}/libusrcache-preload.so
 %{_prefix}/libexec/usrcache
+%{_prefix}/lib/tmpfiles.d/usrcache.conf
+%{_datadir}/usrcache
+%dir %{_datadir}/modulefiles
+%{_datadir}/modulefiles/usrcache
 %{_mandir}/man1/usrcache.1*
+# rpm removes this folder only if it holds no reports.
+%dir %attr(1777,root,root) /var/spool/usrcache
 
 %changelog
 * Wed Dec 30 2026 usrcache - 1.1.0-1

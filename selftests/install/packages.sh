@@ -28,9 +28,16 @@ files_of_rpms() {
 		sed -n 's/^[^d][^ ]* //p' | neutral
 }
 
+packages_own_the_spool() {
+	dpkg-deb -c "$PACKAGES"/deb/usrcache-tools_*.deb | grep -x 'drwxrwxrwt root/root .* \./var/spool/usrcache/'
+	rpm -qlvp "$PACKAGES"/rpm/usrcache-tools-[0-9]*.rpm | grep -xE 'drwxrwxrwt +[0-9]+ root +root .* /var/spool/usrcache'
+}
+
 rpms_have_the_same_split() {
 	files_of_debs | grep -x 'libusrcache /usr/lib/libusrcache.so.1'
 	diff <(files_of_debs) <(files_of_rpms rpm)
+	# Those lists have no folders.
+	packages_own_the_spool
 }
 
 libraries_do_not_need_the_module() {
@@ -117,10 +124,12 @@ destdir_is_honoured() {
 	rm -rf "$root"
 	build "${settings[@]}" install
 	ls "$root/lib/modules/$(cat "$kernel/release")"/updates/usrcache/usrcache.ko* \
-		"$root"/etc/{udev/rules.d/70-usrcache.rules,modules-load.d/usrcache.conf} \
+		"$root"/etc/{udev/rules.d/70-usrcache.rules,{modules-load,tmpfiles}.d/usrcache.conf} \
+		"$root"/{etc/cdi/usrcache.json,opt/usrcache/share/usrcache/alerts.yml} \
 		"$root"/opt/usrcache/{lib64/libusrcache.so.1,share/man/man3/usrcache_get.3}
 	"$root/opt/usrcache/bin/usrcache" --version
 	grep -x libdir=/opt/usrcache/lib64 "$root/opt/usrcache/lib64/pkgconfig/usrcache.pc"
+	grep -Fx 'set libdir {/opt/usrcache/lib64}' "$root/opt/usrcache/share/modulefiles/usrcache/$VERSION"
 	build "${settings[@]}" uninstall
-	! find "$root" ! -type d | grep .
+	! find "$root" ! -type d -o -name 'usrcache*' ! -path "$root/opt/usrcache" | grep .
 }
