@@ -7,7 +7,7 @@
 . "$TOP/scripts/parts.sh"
 
 need_every_library
-need clang-tidy:clang-tidy shellcheck:shellcheck sparse:sparse perl:perl git:git g++:c++ \
+need clang-tidy:clang-tidy shellcheck:shellcheck sparse:sparse perl:perl git:git g++:c++ mypy:mypy \
 	'liburing-dev:<liburing.h>' 'libucx-dev:<ucs/memory/rcache.h>' libopenmpi-dev:mpicc
 KSRC=$(kernel_source)
 export KSRC
@@ -60,6 +60,12 @@ shell_style() {
 	files '\.sh$|^run$|^\.ci/run$|^selftests/(guest/(init|main)|compat/in-guest|path/(serve|command_test))$' | xargs -r shellcheck -x
 }
 
+# Spack is not installed, so what the recipe imports from it has no types.
+python_types() {
+	files '^packaging/.*\.py$' |
+		xargs -r mypy --cache-dir /dev/null --strict --ignore-missing-imports --allow-subclassing-any
+}
+
 kernel_doc() {
 	files '^(uapi|lib/include|plugins/xpmem)/.*\.h$|^kmod/.*\.[ch]$' | xargs -r "$KSRC/scripts/kernel-doc" -none -Werror
 }
@@ -108,6 +114,7 @@ module_types() {
 check checkpatch kernel_style
 check clang-tidy tidy
 check shellcheck shell_style
+check mypy python_types
 check kernel-doc kernel_doc
 check "the module's includes" module_includes
 check "the cache's includes" cache_includes

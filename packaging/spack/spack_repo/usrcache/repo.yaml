@@ -1,0 +1,4 @@
+# SPDX-License-Identifier: MIT
+repo:
+  namespace: usrcache
+  api: v2.0
