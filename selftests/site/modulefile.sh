@@ -60,8 +60,10 @@ test_a_guard_that_was_there_stays() {
 	round_trip preloads "$GUARD"
 }
 
+# Its default options hide the guard's, which would let it start.
 test_a_program_with_address_sanitizer_still_starts() {
-	echo 'int main(void) { return 0; }' | cc -fsanitize=address -o "$WORK/sanitized" -xc -
+	echo 'const char *__asan_default_options(void) { return ""; } int main(void) { return 0; }' |
+		cc -fsanitize=address -o "$WORK/sanitized" -xc -
 	export ASAN_OPTIONS=detect_leaks=0
 	round_trip "$WORK/sanitized"
 }
