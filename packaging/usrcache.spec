@@ -50,6 +50,7 @@ Summary:        RDMA registration cache that is never stale
 License:        MIT
 Source0:        usrcache-%{version}.tar.gz
 BuildRequires:  gcc make gawk
+BuildRequires:  %{?suse_version:glibc-devel-static}%{!?suse_version:glibc-static}
 BuildRequires:  pkgconfig(jansson) pkgconfig(libibumad) pkgconfig(libibverbs) pkgconfig(libmnl)
 %if %{with fabric}
 BuildRequires:  pkgconfig(libfabric)

@@ -21,7 +21,7 @@ static const struct subcommand {
 	const char *needs;	/* for a build to include it */
 } subcommands[] = {
 	{ "run", run_main, "guard an unmodified program's registration caches", NULL },
-	{ "report", NULL, "say whether a job was protected, and from what", "jansson" },
+	{ "report", NULL, "say whether one job or many were protected, and from what", "jansson" },
 	{ "status", status_main, "say whether this node is ready, and what to do if not", NULL },
 	{ "ps", ps_main, "show what each process pins and registers", NULL },
 	{ "metrics", metrics_main, "print who pins what in Prometheus text format", NULL },

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "core/util.h"
+#include "report/preload_list.h"
 
 __attribute__((__visibility__("default"))) const char *__asan_default_options(void);
 
@@ -9,5 +9,5 @@ __attribute__((__visibility__("default"))) const char *__asan_default_options(vo
  */
 const char *__asan_default_options(void)
 {
-	return "verify_asan_link_order=0";
+	return USRC_ASAN_OPTION;
 }

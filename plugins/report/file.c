@@ -4,7 +4,8 @@
  * Until there is something to say the file is a placeholder, which names the process. A
  * program that the same process executes takes the placeholder over, so that a wrapper script
  * does not look like a process that was killed. The report that the launcher writes for a
- * static program is a placeholder too, since that program may be a wrapper.
+ * static program is a placeholder too, since that program may be a wrapper. So is the one
+ * that Slurm's task prolog writes before the task starts.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -22,7 +23,6 @@
 #define MAX_NAME_TRIES 10000
 
 #define OPEN_FLAGS (O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY)
-#define IDENTITY_SIZE 48
 
 /* In /proc/PID/stat, so many spaces lie between the command's name and the start time. */
 #define SPACES_TO_START_TIME 20
@@ -54,7 +54,7 @@ void usrc_summary_print(const struct usrc_summary *summary)
 }
 
 /* Names the process by its pid namespace and start time, which exec() keeps. Empty without /proc. */
-static void identify_process(char identity[IDENTITY_SIZE])
+static void identify_process(char identity[USRC_IDENTITY_SIZE])
 {
 	int fd = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
 	char text[512] = "", *field = NULL;
@@ -69,7 +69,7 @@ static void identify_process(char identity[IDENTITY_SIZE])
 	for (int i = 0; field && i < SPACES_TO_START_TIME; i++)
 		field = strchr(field + 1, ' ');
 	if (field && !stat("/proc/self/ns/pid", &namespace))
-		snprintf(identity, IDENTITY_SIZE, "%lu:%.*s;", (unsigned long)namespace.st_ino,
+		snprintf(identity, USRC_IDENTITY_SIZE, "%lu:%.*s;", (unsigned long)namespace.st_ino,
 			 (int)strcspn(field + 1, " "), field + 1);
 }
 
@@ -85,7 +85,8 @@ static int open_file(const struct usrc_summary *summary, const char *dir,
 		*slash = '_';
 	if (file->number > 1)
 		snprintf(suffix, sizeof(suffix), ".%u", file->number - 1);
-	if (snprintf(file->path, PATH_MAX, "%s/%s.%d%s.json", dir, host, getpid(), suffix) >= PATH_MAX)
+	if (snprintf(file->path, PATH_MAX, "%s/%s.%d%s.json", dir, host, usrc_summary_pid(summary),
+		     suffix) >= PATH_MAX)
 		return ENAMETOOLONG;
 	file->fd = open(file->path, OPEN_FLAGS | flags, 0666);
 	if (file->fd < 0)
@@ -158,11 +159,13 @@ static int save(const struct usrc_summary *summary, const char *dir, struct usrc
 {
 	struct usrc_text *json = &file->text;
 	bool is_placeholder = !file->number && usrc_summary_is_blank(summary);
-	char identity[IDENTITY_SIZE] = "";
+	char identity[USRC_IDENTITY_SIZE] = "";
 	struct rlimit limit;
 	int err = 0;
 
-	if (!file->number)
+	if (file->identity)
+		snprintf(identity, sizeof(identity), "%s;", file->identity);
+	else if (!file->number)
 		identify_process(identity);
 	usrc_summary_json(json, summary, is_placeholder ? identity : NULL);
 	/* A write beyond this limit would raise SIGXFSZ. */
@@ -185,17 +188,18 @@ static int save(const struct usrc_summary *summary, const char *dir, struct usrc
 	return close(file->fd) && !err ? errno : err;
 }
 
-void usrc_summary_save(const struct usrc_summary *summary, const char *dir,
-		       struct usrc_report_file *file)
+int usrc_summary_save(const struct usrc_summary *summary, const char *dir,
+		      struct usrc_report_file *file)
 {
 	int saved_errno = errno, cancel, err;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
 	err = save(summary, dir, file);
 	pthread_setcancelstate(cancel, NULL);
-	if (err && !summary->unfinished) {
+	if (err && !summary->unfinished && !file->is_quiet) {
 		usrc_summary_complaint(&file->text, summary, dir, err);
 		usrc_print_line(&file->text);
 	}
 	errno = saved_errno;
+	return err;
 }

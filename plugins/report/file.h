@@ -11,8 +11,14 @@
 
 #include "summary.h"
 
-/* A process's report, which is written again whenever it changes. Zero until the first time. */
+#define USRC_IDENTITY_SIZE 48
+
+/* A process's report, which is written again whenever it changes. */
 struct usrc_report_file {
+	/* The caller may set these. The rest is zero until the first time. */
+	bool is_quiet;		/* nothing is printed if the report is lost */
+	const char *identity;	/* of the placeholder, if a prolog has chosen it */
+
 	unsigned int number;	/* 1 for HOST.PID.json, and N + 1 for HOST.PID.N.json */
 	size_t size;
 	bool is_open;		/* @fd was this file, but the program may have closed it */
@@ -31,8 +37,11 @@ void usrc_print_line(const struct usrc_text *line);
 /* Prints the line of --stats. Only one thread may call this. */
 void usrc_summary_print(const struct usrc_summary *summary);
 
-/* Makes the file in @dir, or replaces its text. If a finished report is lost, it says so. */
-void usrc_summary_save(const struct usrc_summary *summary, const char *dir,
-		       struct usrc_report_file *file);
+/*
+ * Makes the file in @dir, or replaces its text. Returns 0 or an errno. If a finished report is
+ * lost, it says so.
+ */
+int usrc_summary_save(const struct usrc_summary *summary, const char *dir,
+		      struct usrc_report_file *file);
 
 #endif

@@ -7,11 +7,15 @@
 #include <unistd.h>
 
 #include "file.h"
+#include "preload_list.h"
 #include "process.h"
 #include "tallies.h"
 #include "watch/client.h"
 #include "watch/device.h"
 #include "watch/fork.h"
+
+/* A user may ask for a report in a job that leaves one for the site too. */
+enum reader { USER, SITE, NR_READERS };
 
 /* A forked child finds this zero. */
 struct findings {
@@ -20,7 +24,7 @@ struct findings {
 	struct usrc_counters *counters;		/* read atomically */
 	struct usrc_found_cache caches[USRC_NR_RUNTIMES];
 	struct usrc_stale_hit stale_hits[USRC_STALE_HITS_KEPT];
-	struct usrc_report_file file;
+	struct usrc_report_file files[NR_READERS];
 	bool finished;
 };
 
@@ -28,19 +32,36 @@ __attribute__((__weak__)) bool usrc_report_has_cache;
 
 static struct findings *findings;
 
+/*
+ * Every copy of the library has this variable, and the dynamic linker gives them all the first
+ * copy's. It is weak so that the compiler does not assume its value.
+ */
+__attribute__((__weak__, __visibility__("default"))) void *usrcache_run_first_copy = &findings;
+
 /* Constant once the environment has been read. */
 static pthread_once_t environment_once = PTHREAD_ONCE_INIT;
 static struct usrc_summary identity;
-static char report_dir[PATH_MAX];
+static char report_dirs[NR_READERS][PATH_MAX];
+static char task[USRC_IDENTITY_SIZE - 1];
 static bool wants_line, is_required;
 static pid_t first_pid;
+
+bool usrc_is_first_copy(void)
+{
+	return usrcache_run_first_copy == &findings;
+}
 
 /* The launcher has refused any value that is not valid. Here such a value means off. */
 static void read_environment(void)
 {
+	if (!usrc_is_first_copy())
+		return;
 	usrc_settings_read_switch(USRC_STATS_VARIABLE, &wants_line);
 	usrc_settings_read_switch(USRC_REQUIRE_VARIABLE, &is_required);
-	snprintf(report_dir, sizeof(report_dir), "%s", secure_getenv(USRC_REPORT_VARIABLE) ?: "");
+	snprintf(report_dirs[USER], PATH_MAX, "%s", secure_getenv(USRC_REPORT_VARIABLE) ?: "");
+	if (usrc_guard_is_wanted())
+		snprintf(report_dirs[SITE], PATH_MAX, "%s", secure_getenv(USRC_TASK_REPORT_VARIABLE) ?: "");
+	snprintf(task, sizeof(task), "%s", secure_getenv(USRC_TASK_VARIABLE) ?: "");
 	usrc_summary_init(&identity, program_invocation_name);
 	identity.has_cache = usrc_report_has_cache;
 	first_pid = getpid();
@@ -94,16 +115,37 @@ static void summarize(struct usrc_summary *summary)
 	memcpy(summary->stale_hits, findings->stale_hits, sizeof(summary->stale_hits));
 }
 
+static bool is_the_task(void)
+{
+	return strtol(task, NULL, 10) == getpid();
+}
+
+/* A job's script may run a million commands, and a file for each would slow it down. */
+static bool wants_file(enum reader reader, bool is_blank)
+{
+	return *report_dirs[reader] && (reader == USER || !is_blank || is_the_task());
+}
+
+static void save(enum reader reader, const struct usrc_summary *summary, struct usrc_report_file *file)
+{
+	/* The user has not asked for the site's report, so its loss is not news for the job's output. */
+	file->is_quiet = reader == SITE;
+	file->identity = reader == SITE && is_the_task() ? task : NULL;
+	usrc_summary_save(summary, report_dirs[reader], file);
+}
+
 /* Needs the lock. A runtime's destructor may have something to add after ours has run. */
-static void update_file(void)
+static void update_files(void)
 {
 	struct usrc_summary summary;
 
-	if (!*report_dir)
+	if (!*report_dirs[USER] && !*report_dirs[SITE])
 		return;
 	summarize(&summary);
 	summary.unfinished = !READ_ONCE(findings->finished);
-	usrc_summary_save(&summary, report_dir, &findings->file);
+	for (enum reader reader = 0; reader < NR_READERS; reader++)
+		if (wants_file(reader, usrc_summary_is_blank(&summary)))
+			save(reader, &summary, &findings->files[reader]);
 }
 
 struct usrc_counters *usrc_counters(void)
@@ -123,7 +165,7 @@ struct usrc_counters *usrc_counters(void)
 static __attribute__((__noreturn__)) void refuse_to_go_on(enum usrc_runtime runtime)
 {
 	struct usrc_summary summary;
-	struct usrc_text *line = &findings->file.text;
+	struct usrc_text *line = &findings->files[USER].text;
 
 	summarize(&summary);
 	usrc_summary_refusal(line, &summary, runtime);
@@ -165,7 +207,7 @@ void usrc_report_cache(enum usrc_runtime runtime, const char *version,
 			tally_unguarded(runtime, why_not->kind);
 		if (why_not && is_required)
 			WRITE_ONCE(findings->finished, true);
-		update_file();
+		update_files();
 		if (why_not && is_required)
 			refuse_to_go_on(runtime);
 	}
@@ -181,7 +223,7 @@ void usrc_report_stale_hit(const struct usrc_stale_hit *hit)
 	if (counters->stale_hits_prevented < USRC_STALE_HITS_KEPT)
 		findings->stale_hits[counters->stale_hits_prevented] = *hit;
 	usrc_count(&counters->stale_hits_prevented, 1);
-	update_file();
+	update_files();
 	pthread_mutex_unlock(&findings->lock);
 }
 
@@ -193,7 +235,7 @@ __attribute__((__visibility__("default"))) void usrcache_run_count_xpmem(enum us
 	if (!counters || __atomic_fetch_add(&counters->xpmem[what], 1, __ATOMIC_RELAXED) ||
 	    !lock_findings())
 		return;
-	update_file();
+	update_files();
 	pthread_mutex_unlock(&findings->lock);
 }
 
@@ -201,9 +243,9 @@ __attribute__((__visibility__("default"))) void usrcache_run_count_xpmem(enum us
 static __attribute__((__constructor__)) void start_report(void)
 {
 	pthread_once(&environment_once, read_environment);
-	if (!*report_dir || !lock_findings())
+	if ((!wants_file(USER, true) && !wants_file(SITE, true)) || !lock_findings())
 		return;
-	update_file();
+	update_files();
 	pthread_mutex_unlock(&findings->lock);
 }
 
@@ -221,21 +263,28 @@ static void add_cache(struct usrc_client *client)
 
 static __attribute__((__destructor__)) void finish_report(void)
 {
-	if (!wants_line && !*report_dir)
+	bool is_blank;
+
+	if (!wants_line && !*report_dirs[USER] && !*report_dirs[SITE])
 		return;
 	summarize(&last_summary);
+	is_blank = usrc_summary_is_blank(&last_summary);
 	/* A forked helper that did nothing with usrcache is not worth a report. */
-	if (usrc_summary_is_blank(&last_summary) && getpid() != first_pid)
+	if (is_blank && getpid() != first_pid)
 		return;
 	usrc_clients_walk_unlocked(add_cache);
 	if (wants_line)
 		usrc_summary_print(&last_summary);
-	if (*report_dir && findings) {
+	if (!findings)
+		return;
+	WRITE_ONCE(findings->finished, true);
+	for (enum reader reader = 0; reader < NR_READERS; reader++) {
 		/* A copy, because another thread may be working in the original. */
 		static struct usrc_report_file file;
 
-		WRITE_ONCE(findings->finished, true);
-		file = findings->file;
-		usrc_summary_save(&last_summary, report_dir, &file);
+		if (!wants_file(reader, is_blank))
+			continue;
+		file = findings->files[reader];
+		save(reader, &last_summary, &file);
 	}
 }

@@ -12,6 +12,12 @@
 /* True in the library that has a cache of its own. */
 extern bool usrc_report_has_cache;
 
+/*
+ * A site and a user may each preload a guard. Two would get in each other's way, so only the first
+ * hooks the runtimes and reports.
+ */
+bool usrc_is_first_copy(void);
+
 /* Makes the counters at the first call. Returns NULL if there is no memory. */
 struct usrc_counters *usrc_counters(void);
 

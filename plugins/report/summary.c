@@ -158,6 +158,8 @@ bool usrc_summary_is_blank(const struct usrc_summary *summary)
 /* Returns NULL if the counts speak for themselves. */
 static const char *note_of(const struct usrc_summary *summary)
 {
+	if (summary->task)
+		return USRC_NOT_LOADED;
 	if (summary->unfinished)
 		return USRC_UNFINISHED;
 	if (!usrc_summary_is_blank(summary))
@@ -362,7 +364,7 @@ void usrc_summary_json(struct usrc_text *json, const struct usrc_summary *summar
 		append_string(json, "placeholder_of", placeholder_of);
 	append_string(json, "host", summary->host);
 	append_string(json, "program", summary->program);
-	append(json, ", \"pid\": %d", getpid());
+	append(json, ", \"pid\": %d", usrc_summary_pid(summary));
 	append_rank(json, summary);
 	append_string(json, "job", *summary->job ? summary->job : NULL);
 	append(json, ", \"finished\": %s, \"protected\": %s", summary->unfinished ? "false" : "true",

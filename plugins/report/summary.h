@@ -7,6 +7,7 @@
 #ifndef USRC_REPORT_SUMMARY_H
 #define USRC_REPORT_SUMMARY_H
 
+#include <unistd.h>
 #include <usrcache/gpu.h>
 
 #include "counters.h"
@@ -24,12 +25,20 @@
 
 typedef __typeof__(usrcache_gpu_providers) usrc_gpu_providers_t;
 
+/*
+ * What Slurm's task prolog sets. The first is the task's pid, a colon, and something that no
+ * other task with that pid has had. The second is the job's folder in the site's spool.
+ */
+#define USRC_TASK_VARIABLE "USRCACHE_TASK"
+#define USRC_TASK_REPORT_VARIABLE "USRCACHE_TASK_REPORT"
+
 /* As env(1) and timeout(1) have it, so that it differs from most programs' own. */
 #define USRC_EXIT_CANNOT_SET_UP 125
 
 /* Notes on a process. Each can follow "1 of 8 processes". */
 #define USRC_NO_CALLS "made no call that usrcache could serve: it registers no memory, is linked statically, or finds libibverbs' functions with dlsym or dlvsym, as NCCL does"
 #define USRC_NOTHING_TO_GUARD "had no cache of UCX, libfabric or Open MPI to guard: it uses none of them, has turned their caches off, or links them statically"
+#define USRC_NOT_LOADED "never loaded the guard: the task's program is linked statically, gains privileges, or could not be started"
 #define USRC_UNFINISHED "did not finish its report: it was killed, is still running, or called _exit() or exec(); its verdict and its count of stale hits are up to date"
 
 #define USRC_STALE_HITS_KEPT 4
@@ -98,6 +107,7 @@ struct usrc_summary {
 	char program[64];
 	char job[USRC_JOB_SIZE];	/* empty if no scheduler has said */
 	long rank;		/* -1 if no launcher has said */
+	pid_t task;		/* 0, unless a prolog speaks for this task, which has yet to start */
 	bool has_cache;		/* it runs under --cache */
 	bool unfinished;	/* it has not yet called exit() */
 
@@ -128,6 +138,11 @@ static inline const char *usrc_protection_json(enum usrc_protection protection)
 	if (protection == USRC_NO_CACHE_FOUND)
 		return "null";
 	return protection == USRC_PROTECTED ? "true" : "false";
+}
+
+static inline pid_t usrc_summary_pid(const struct usrc_summary *summary)
+{
+	return summary->task ?: getpid();
 }
 
 /* Zeroes the counts, and fills in who this process is. Only this reads the environment. */

@@ -66,6 +66,7 @@ runs_on_old_glibc() {
 	on_old_glibc "$OUT/bin/usrcache" --version
 	on_old_glibc "$OUT/bin/usrcache" ps
 	on_old_glibc "$OUT/libexec/usrcache/usrcache-path" --help
+	on_old_glibc "$OUT/libexec/usrcache/usrcache-evidence" --help
 	on_old_glibc "$OUT/examples/peer"
 }
 

@@ -12,7 +12,7 @@ command_in_guest() {
 
 need_guest
 need jq:jq 'libmnl-dev:<libmnl/libmnl.h>' python3-prometheus-client:python3 \
-	'libjansson-dev:<jansson.h>' libcap2-bin:setcap
+	'libjansson-dev:<jansson.h>' libcap2-bin:setcap fakeroot:fakeroot bsdutils:script
 say "the usrcache command"
 build "$BUILD"/{bin/usrcache,lib/libusrcache-{guard,preload}.so,preload/gpu/libusrcache-gpu.so.1} \
 	"$BUILD"/{lib/libusrcache-gpu.so,gpu/{new,too-old}/libcuda.so.1} \

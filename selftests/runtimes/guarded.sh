@@ -61,6 +61,21 @@ test_lifetimes_in_ucx_1_22() { use_ucx_1_22; lifetimes; }
 test_lifetimes_in_libfabric_1_17() { use_libfabric_1_17; lifetimes; }
 test_lifetimes_in_libfabric_2() { use_libfabric_2; lifetimes; }
 
+# As when a user loads a module file of their own, in a job that the site guards.
+test_a_second_copy_stands_aside() {
+	local lib=/run/usrcache/lib list
+
+	use_ucx_1_13
+	cp $lib/libusrcache-guard.so /tmp
+	for list in $lib/libusrcache-{guard,preload}.so:/tmp/libusrcache-guard.so \
+		/tmp/libusrcache-guard.so:$lib/libusrcache-preload.so; do
+		job bash -c "mkdir $REPORTS; LD_PRELOAD=$list USRCACHE_RUN_REPORT=$REPORTS $SENDER once"
+		said 'once: 0 wrong'
+		protected_from 1
+		report '.processes == 1'
+	done
+}
+
 test_a_child_is_guarded_too() {
 	use_ucx_1_22
 	guarded "$SENDER" once child once

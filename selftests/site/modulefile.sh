@@ -50,11 +50,6 @@ test_the_users_libraries_stay_first() {
 	done
 }
 
-test_a_second_library_of_ours_is_not_added() {
-	export LD_PRELOAD=$PREFIX/lib/libusrcache-preload.so
-	round_trip preloads "$LD_PRELOAD"
-}
-
 test_a_guard_that_was_there_stays() {
 	export LD_PRELOAD=$GUARD
 	round_trip preloads "$GUARD"

@@ -37,11 +37,7 @@ static bool exists_in(const char *folder, const char *name, char path[PATH_MAX])
 	return !access(path, F_OK);
 }
 
-/*
- * Both folders are relative to the command's. @installed comes from build.mk, and @built
- * is for the build tree, whose layout is the same wherever it is to be installed.
- */
-static bool find(const char *installed, const char *built, const char *name, char path[PATH_MAX])
+bool find_own_file(const char *installed, const char *built, const char *name, char path[PATH_MAX])
 {
 	char in_build_tree[PATH_MAX];
 
@@ -55,11 +51,11 @@ static bool find(const char *installed, const char *built, const char *name, cha
 
 bool find_library(const char *name, char path[PATH_MAX])
 {
-	return find(RELATIVE_LIBDIR "/", "../lib/", name, path);
+	return find_own_file(RELATIVE_LIBDIR "/", "../lib/", name, path);
 }
 
 bool find_subcommand(const char *name, char path[PATH_MAX])
 {
-	return find(RELATIVE_LIBEXECDIR "/usrcache/usrcache-", "../libexec/usrcache/usrcache-",
-		    name, path);
+	return find_own_file(RELATIVE_LIBEXECDIR "/usrcache/usrcache-", "../libexec/usrcache/usrcache-",
+			     name, path);
 }

@@ -6,53 +6,25 @@
 #include "environment.h"
 #include "report/summary.h"
 
-#define PRELOAD_SEPARATORS " :"
-
 /* These mean nothing to a shell in the value of an assignment. */
 #define PLAIN_CHARACTERS \
 	"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789%+,-./:=@^_"
 
-bool can_preload(const char *library)
-{
-	/* The loader would expand $ORIGIN, $LIB and $PLATFORM. */
-	return !strpbrk(library, PRELOAD_SEPARATORS "$");
-}
-
-/* A libxpmem from any other folder is the user's choice, and stays ahead of ours. */
-static bool is_ours(const char *path)
-{
-	const char *xpmem = strstr(path, "/" XPMEM_LIBRARY);
-
-	return !strcmp(basename(path), GUARD_LIBRARY) || !strcmp(basename(path), CACHE_LIBRARY) ||
-	       (xpmem && !strcmp(xpmem + 1, XPMEM_LIBRARY));
-}
-
 /*
  * Returns LD_PRELOAD with @libraries at its end, so that a sanitizer stays first and a
  * profiler still sees the program's own calls. Any other library of ours is dropped,
- * because two of them would hook the same calls.
+ * because two of them would hook the same calls. A libxpmem from any other folder is
+ * the user's choice, and stays ahead of ours.
  */
 static char *preload_list(const struct libraries *libraries)
 {
-	const char *rest = getenv("LD_PRELOAD") ?: "";
-	char *list = malloc(strlen(rest) + 1 + sizeof(*libraries)), *end = list;
+	char *theirs = strdupa(getenv("LD_PRELOAD") ?: ""), *list;
 
-	if (!list)
-		return NULL;
-	while (*(rest += strspn(rest, PRELOAD_SEPARATORS))) {
-		const size_t length = strcspn(rest, PRELOAD_SEPARATORS);
-
-		memcpy(end, rest, length);
-		end[length] = '\0';
-		rest += length;
-		if (!is_ours(end)) {
-			end += length;
-			*end++ = ':';
-		}
-	}
-	snprintf(end, sizeof(*libraries), "%s%s%s", libraries->preload, *libraries->xpmem ? ":" : "",
-		 libraries->xpmem);
-	return list;
+	usrc_preload_list_remove(theirs, USRC_GUARD_LIBRARY);
+	usrc_preload_list_remove(theirs, USRC_CACHE_LIBRARY);
+	usrc_preload_list_remove(theirs, XPMEM_LIBRARY);
+	return asprintf(&list, "%s%s%s%s%s", theirs, *theirs ? ":" : "", libraries->preload,
+			*libraries->xpmem ? ":" : "", libraries->xpmem) < 0 ? NULL : list;
 }
 
 static bool use_the_variables(const struct libraries *libraries, const struct preload_settings *settings,
@@ -60,6 +32,7 @@ static bool use_the_variables(const struct libraries *libraries, const struct pr
 {
 	char *list = preload_list(libraries);
 	bool ok = list && use("LD_PRELOAD", list) &&
+		  (!getenv(USRC_GUARD_VARIABLE) || use(USRC_GUARD_VARIABLE, "on")) &&
 		  (!settings->stats || use(USRC_STATS_VARIABLE, "1")) &&
 		  (!settings->require || use(USRC_REQUIRE_VARIABLE, "1")) &&
 		  (!settings->cache || use(CACHE_VARIABLE, "1")) &&
@@ -87,7 +60,7 @@ bool let_asan_come_second(void)
 	char *options;
 	bool ok;
 
-	if (asprintf(&options, "%s%sverify_asan_link_order=0", theirs, *theirs ? ":" : "") < 0)
+	if (asprintf(&options, "%s%s" USRC_ASAN_OPTION, theirs, *theirs ? ":" : "") < 0)
 		return false;
 	ok = set_variable("ASAN_OPTIONS", options);
 	free(options);

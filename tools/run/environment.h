@@ -5,11 +5,8 @@
 
 #include <limits.h>
 
-#include "core/util.h"
+#include "report/preload_list.h"
 
-/* The second is all of the first, and the cache of --cache. */
-#define GUARD_LIBRARY "libusrcache-guard.so"
-#define CACHE_LIBRARY "libusrcache-preload.so"
 #define XPMEM_LIBRARY "usrcache/xpmem/libxpmem.so.0"
 
 /* Only the launcher reads this one. report/summary.h has those that the libraries read. */
@@ -25,9 +22,6 @@ struct preload_settings {
 	bool stats, require, cache;
 	const char *report, *remote, *gpu;
 };
-
-/* Whether LD_PRELOAD can hold this path, for which it has no way of quoting. */
-bool can_preload(const char *library);
 
 /* These return false if they run out of memory. */
 bool set_environment(const struct libraries *libraries, const struct preload_settings *settings);

@@ -270,7 +270,7 @@ static int out_of_memory(void)
 static void select_xpmem(char path[PATH_MAX])
 {
 	if (!module_offers_shares() || node_has_real_xpmem() || !find_library(XPMEM_LIBRARY, path) ||
-	    !can_preload(path))
+	    !usrc_can_preload(path))
 		*path = '\0';
 }
 
@@ -279,7 +279,7 @@ static int go_with_library(struct launch *launch)
 	struct preload_settings *settings = &launch->settings;
 	enum linkage linkage;
 
-	if (!can_preload(launch->libraries.preload)) {
+	if (!usrc_can_preload(launch->libraries.preload)) {
 		complain("LD_PRELOAD cannot hold '%s': move usrcache to a folder whose path has no space, colon or dollar sign",
 			 launch->libraries.preload);
 		return USRC_EXIT_CANNOT_SET_UP;
@@ -320,7 +320,7 @@ static int go_without_module(struct launch *launch, const char *reason)
 {
 	static const char advice[] = "see 'usrcache status'";
 
-	if (!wants_account(&launch->settings) || why_library_is_missing(launch, GUARD_LIBRARY))
+	if (!wants_account(&launch->settings) || why_library_is_missing(launch, USRC_GUARD_LIBRARY))
 		return go_without_library(launch, reason, advice);
 	if (!may_do_without(launch, reason, UNGUARDED, advice))
 		return USRC_EXIT_CANNOT_SET_UP;
@@ -329,7 +329,7 @@ static int go_without_module(struct launch *launch, const char *reason)
 
 static int go_with_guard(struct launch *launch)
 {
-	const char *reason = why_library_is_missing(launch, GUARD_LIBRARY);
+	const char *reason = why_library_is_missing(launch, USRC_GUARD_LIBRARY);
 
 	return reason ? go_without_library(launch, reason, "install usrcache again") :
 			go_with_library(launch);
@@ -338,7 +338,7 @@ static int go_with_guard(struct launch *launch)
 static int go_with_cache(struct launch *launch)
 {
 	const struct preload_settings *settings = &launch->settings;
-	const char *reason = why_library_is_missing(launch, CACHE_LIBRARY);
+	const char *reason = why_library_is_missing(launch, USRC_CACHE_LIBRARY);
 
 	if (reason)
 		return may_do_without(launch, reason, "the program runs without --cache",
