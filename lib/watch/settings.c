@@ -17,9 +17,6 @@
 /* The kernel gives the initial user namespace this inode number on every system. */
 #define INITIAL_USER_NS 0xeffffffdU
 
-/* Nobody would ask for this, since it is neither "unlimited" nor a size that memory has. */
-#define DEVICE_BYTES_NOT_SET (SIZE_MAX - 1)
-
 /* A node is taken to have a rank for each CPU, and at least this many. */
 #define MIN_RANKS 8
 
@@ -92,15 +89,22 @@ static bool parse_number(const char *text, enum number kind, size_t *value)
 	return !__builtin_mul_overflow(number, 1ULL << shift, value);
 }
 
-/* Leaves *@value alone if the variable is unset or blank. */
-static int read_variable(const char *name, const struct word *words, enum number kind,
-			 const char *advice, size_t *value)
+/* Returns NULL if the variable is unset or blank. */
+static const char *variable_text(const char *name)
 {
 	const char *text = secure_getenv(name);
 
-	if (!text || is_word(text, ""))
+	return text && !is_word(text, "") ? skip_spaces(text) : NULL;
+}
+
+/* Leaves *@value alone if the variable has no text. */
+static int read_variable(const char *name, const struct word *words, enum number kind,
+			 const char *advice, size_t *value)
+{
+	const char *text = variable_text(name);
+
+	if (!text)
 		return 0;
-	text = skip_spaces(text);
 	for (; words->text; words++) {
 		if (is_word(text, words->text)) {
 			*value = words->value;
@@ -167,7 +171,7 @@ int usrc_settings_complete(struct usrc_settings *settings, const char *name, siz
 	long online = sysconf(_SC_NPROCESSORS_ONLN);
 	size_t cpus = online > 0 ? online : 1, memlock = memlock_limit(), adapter_bytes;
 	size_t max_bytes = settings->max_bytes ?: default_max_bytes(cpus, memlock);
-	size_t max_entries = SIZE_MAX, max_device_bytes = DEVICE_BYTES_NOT_SET;
+	size_t max_entries = SIZE_MAX, max_device_bytes = USRC_UNKNOWN_DEVICE_BYTES;
 	size_t monitor = USRCACHE_MONITOR_AUTO, log = USRC_LOG_OFF;
 	bool summary = false;
 	int err;
@@ -197,10 +201,9 @@ int usrc_settings_complete(struct usrc_settings *settings, const char *name, siz
 	    !__builtin_mul_overflow(settings->max_entries, max_reg_len, &adapter_bytes))
 		max_bytes = min_size(max_bytes, adapter_bytes);
 	settings->max_bytes = settings->max_bytes ?: max_bytes;
+	settings->device_limit_is_default = !settings->max_device_bytes &&
+					    !variable_text("USRCACHE_MAX_DEVICE_BYTES");
 	settings->max_device_bytes = settings->max_device_bytes ?: max_device_bytes;
-	settings->device_limit_is_default = settings->max_device_bytes == DEVICE_BYTES_NOT_SET;
-	if (settings->device_limit_is_default)
-		settings->max_device_bytes = USRC_UNKNOWN_DEVICE_BYTES;
 	settings->monitor = settings->monitor ?: (enum usrcache_monitor)monitor;
 	settings->memlock_binds = memlock != SIZE_MAX;
 	settings->summary = summary;
