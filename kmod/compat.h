@@ -24,6 +24,7 @@
 #include <linux/page_table_check.h>
 #endif
 
+#include "core/pmd.h"
 #include "probes.h"
 
 #ifndef CONFIG_MMU_NOTIFIER
@@ -204,15 +205,12 @@ static inline bool may_be_unmapped_silently(struct vm_area_struct *vma, unsigned
 #if defined(HAVE_MADV_COLLAPSE) || !defined(CONFIG_TRANSPARENT_HUGEPAGE)
 	return false;
 #else
-	pud_t *pud;
-
 	if (!vma->vm_file || !PageCompound(page) || PageAnon(page) ||
 	    (page_to_pfn(page) ^ (addr >> PAGE_SHIFT)) % HPAGE_PMD_NR || vma->vm_flags & VM_HUGETLB)
 		return false;
 	if (!shmem_mapping(vma->vm_file->f_mapping) && !IS_ENABLED(CONFIG_READ_ONLY_THP_FOR_FS))
 		return false;
-	pud = pud_offset(p4d_offset(pgd_offset(vma->vm_mm, addr), addr), addr);
-	return !pmd_trans_huge(READ_ONCE(*pmd_offset(pud, addr)));
+	return !usrcache_maps_huge(vma->vm_mm, addr, page);
 #endif
 }
 
