@@ -19,7 +19,8 @@ endif
 obj-m := usrcache.o
 usrcache-y := $(addprefix kmod/,file.o main.o show.o)
 usrcache-y += $(addprefix kmod/core/,charge.o context.o space.o stats.o tally.o)
-usrcache-y += $(addprefix kmod/watch/,compare.o lifetime.o match.o pages.o pins.o read.o watch.o)
+usrcache-y += $(addprefix kmod/watch/,\
+	compare.o lifetime.o match.o pages.o pins.o read.o unpin.o watch.o worker.o)
 usrcache-$(CONFIG_USRCACHE_GRANTS) += $(addprefix kmod/grant/,\
 	copy.o entries.o gate.o gated.o grant.o window.o window_set.o)
 usrcache-$(CONFIG_USRCACHE_SHARES) += $(addprefix kmod/share/,\

@@ -9,6 +9,7 @@
 #include "file.h"
 #include "parts.h"
 #include "watch/lifetime.h"
+#include "watch/worker.h"
 
 static void context_free(struct usrcache_context *ctx)
 {
@@ -70,7 +71,7 @@ int usrcache_open(struct inode *inode, struct file *file)
 
 	ctx->mm = current->mm;
 	ctx->owner = get_pid(task_tgid(current));
-	INIT_DELAYED_WORK(&ctx->work, usrcache_compare_work);
+	INIT_DELAYED_WORK(&ctx->work, usrcache_worker);
 	INIT_WORK(&ctx->free_work, context_free_work);
 	init_waitqueue_head(&ctx->readers);
 	mutex_init(&ctx->mutex);

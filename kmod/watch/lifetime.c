@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Making watches, unpinning the dead, and destroying them.
+ * Making watches, and destroying them.
  *
  * A watch is charged before anything is allocated in proportion to it, is in the
  * notifier's tree before it pins, and is published last. Teardown cannot fail and
@@ -21,7 +21,7 @@
 #include "watch/borrower.h"
 #include "watch/compare.h"
 #include "watch/lifetime.h"
-#include "watch/trace.h"
+#include "watch/unpin.h"
 
 static struct kmem_cache *watch_cache;
 
@@ -76,18 +76,6 @@ static void replace_spare(struct usrcache_context *ctx, struct usrcache_watch *w
 	kmem_cache_free(watch_cache, watch);
 }
 
-/* Unpins and uncharges the pages, unless that was done. Its borrowers must have ended. */
-static void watch_unpin(struct usrcache_watch *watch)
-{
-	struct usrcache_context *ctx = watch->ctx;
-
-	if (!usrcache_pins_exist(&watch->pages.pins))
-		return;
-	usrcache_pages_unpin(&watch->pages);
-	usrcache_uncharge_pages(ctx->space, watch->pages.nr);
-	usrcache_count(&ctx->counts, USRCACHE_PINNED_BYTES, -((s64)watch->pages.nr << PAGE_SHIFT));
-}
-
 static void leave_tree(struct usrcache_watch *watch)
 {
 	usrcache_uncharge_watch(watch->ctx->space, &watch->range);
@@ -100,7 +88,7 @@ static void watch_free(struct usrcache_watch *watch)
 {
 	struct usrcache_context *ctx = watch->ctx;
 
-	watch_unpin(watch);
+	usrcache_watch_unpin(watch);
 	leave_tree(watch);
 	usrcache_count(&ctx->counts, USRCACHE_WATCHES, -1);
 	replace_spare(ctx, watch);
@@ -307,27 +295,6 @@ int usrcache_ioctl_unwatch(const struct usrcache_call *call)
 	return 0;
 }
 
-/*
- * Ends the borrowers and pins of dead watches, and queues them for read(). It needs the open's
- * mutex, and stops early if the caller is being killed.
- */
-static void unpin_dying(struct usrcache_context *ctx)
-{
-	struct usrcache_watch *watch;
-
-	while (!fatal_signal_pending(current) && (watch = usrcache_watch_first(ctx, &ctx->dying))) {
-		trace_usrcache_death(watch);
-		usrcache_borrowers_end(watch);
-		watch_unpin(watch);
-		usrcache_count(&ctx->counts, USRCACHE_INVALIDATIONS, 1);
-
-		spin_lock(&ctx->space->lock);
-		list_move_tail(&watch->queue, &ctx->dead);
-		spin_unlock(&ctx->space->lock);
-		cond_resched();
-	}
-}
-
 /**
  * usrcache_watch_destroy() - Free a watch, with its borrowers and pins
  * @watch: The watch, dead or alive. Its context's mutex is held.
@@ -355,44 +322,4 @@ void usrcache_watch_destroy_all(struct usrcache_context *ctx)
 		cond_resched();
 	}
 	replace_spare(ctx, NULL);
-}
-
-/**
- * usrcache_compare_for_owner() - Decide about every suspect, and unpin the dead
- * @ctx: An open of the current address space, whose mutex is held.
- *
- * Afterwards every watch that an earlier invalidation killed is on the dead list,
- * unless the caller is being killed.
- */
-void usrcache_compare_for_owner(struct usrcache_context *ctx)
-{
-	usrcache_compare_suspects(ctx, true);
-	unpin_dying(ctx);
-}
-
-/**
- * usrcache_compare_work() - The worker: compares and unpins when the owner does not read
- * @work: An open's work item.
- *
- * All users share the workers, so it waits for nothing whose length the owner controls.
- * A suspect that needs a page fault is left for read(), unless it has peers.
- */
-void usrcache_compare_work(struct work_struct *work)
-{
-	struct usrcache_context *ctx = container_of(work, struct usrcache_context, work.work);
-
-	if (!mutex_trylock(&ctx->mutex)) {
-		usrcache_run_worker_later(ctx);
-		return;
-	}
-	if (mmget_not_zero(ctx->mm)) {
-		if (!usrcache_compare_suspects(ctx, false))
-			usrcache_run_worker_later(ctx);
-		mmput_async(ctx->mm);
-		unpin_dying(ctx);
-	} else {
-		/* The owner has gone, so nobody can read, whoever still holds the descriptor. */
-		usrcache_watch_destroy_all(ctx);
-	}
-	mutex_unlock(&ctx->mutex);
 }

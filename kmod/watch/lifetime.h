@@ -13,7 +13,4 @@ int usrcache_ioctl_unwatch(const struct usrcache_call *call);
 void usrcache_watch_destroy(struct usrcache_watch *watch);
 void usrcache_watch_destroy_all(struct usrcache_context *ctx);
 
-void usrcache_compare_for_owner(struct usrcache_context *ctx);
-void usrcache_compare_work(struct work_struct *work);
-
 #endif

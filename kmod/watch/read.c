@@ -2,8 +2,10 @@
 /* read() and poll(), by which the owner learns of dead watches. */
 #include <linux/sched/signal.h>
 
+#include "watch/compare.h"
 #include "watch/lifetime.h"
 #include "watch/read.h"
+#include "watch/unpin.h"
 
 /* Copies deaths to user space and frees their watches. Returns bytes, or an error. */
 static ssize_t report_dead(struct usrcache_context *ctx, char __user *buf, size_t count)
@@ -59,7 +61,8 @@ ssize_t usrcache_read(struct file *file, char __user *buf, size_t count, loff_t 
 	for (;;) {
 		if (mutex_lock_killable(&ctx->mutex))
 			return -EINTR;
-		usrcache_compare_for_owner(ctx);
+		usrcache_compare_suspects(ctx, true);
+		usrcache_unpin_dying(ctx);
 		ret = fatal_signal_pending(current) ? -EINTR : report_dead(ctx, buf, count);
 		mutex_unlock(&ctx->mutex);
 		if (ret)
