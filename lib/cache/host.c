@@ -6,13 +6,16 @@
 
 void usrc_host_plan(struct usrcache *cache, const struct miss *miss, struct plan *least)
 {
-	struct bounds bounds = { .high = UINTPTR_MAX, .max_bytes = cache->ranges.host.max_bytes };
+	const struct kind *host = &cache->ranges.host;
+	struct bounds bounds = { .high = UINTPTR_MAX, .max_bytes = host->max_bytes };
 
 	/* A device entry whose memory has been freed should go before this miss evicts a good entry. */
 	if (unlikely(cache->ranges.device.entries) && is_at_max_entries(cache))
 		usrc_identity_sweep_for_room(cache, SWEEP_BATCH);
 	bounds.is_followed = cache->mode != USRCACHE_MONITOR_NONE;
 	usrc_plan_least(least, config_of(cache), miss->request, &bounds);
+	if (!usrc_tree_next(host->tree, least->start, least->end, TREE_START))
+		least->alone_at = host->insertions + 1;
 }
 
 static bool widen(struct usrcache *cache, const struct miss *miss, struct plan *plan)
@@ -21,6 +24,8 @@ static bool widen(struct usrcache *cache, const struct miss *miss, struct plan *
 	bool binds = limits_of(cache)->memlock_binds;
 	size_t len = plan_len(plan);
 
+	if (plan->alone_at)
+		return false;
 	/* A fork would have to copy whatever we added to the request. */
 	if (miss->of != MISS_OF_GET || miss->is_repeat || usrc_is_forking())
 		return false;

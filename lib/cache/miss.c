@@ -176,9 +176,10 @@ static int register_plan(struct usrcache *cache, const struct memory_ops *ops, s
 }
 
 /* Lets lookups find an entry, if there is room for it. It may drop the lock. */
-static bool insert(struct usrcache *cache, struct entry *entry)
+static bool insert(struct usrcache *cache, struct entry *entry, const struct plan *plan)
 {
-	usrc_displace(&cache->ranges, entry, config_of(cache)->pins_only);
+	if (plan->alone_at != kind_of(&cache->ranges, entry)->insertions)
+		usrc_displace(&cache->ranges, entry, config_of(cache)->pins_only);
 	cache->was_full = !usrc_make_room_for_entry(cache, entry);
 	return !cache->was_full && usrc_publish(&cache->ranges, entry);
 }
@@ -210,7 +211,7 @@ static int try_plan(struct usrcache *cache, const struct memory_ops *ops, struct
 	if (err)
 		return err;
 	verdict = attempt.not_cacheable ?: ops->check(cache, entry, plan);
-	if (verdict == AGAIN || (!verdict && plan->must_fit && !insert(cache, entry))) {
+	if (verdict == AGAIN || (!verdict && plan->must_fit && !insert(cache, entry, plan))) {
 		usrc_set_idle(&cache->ranges, entry);
 		return AGAIN;
 	}
@@ -218,7 +219,7 @@ static int try_plan(struct usrcache *cache, const struct memory_ops *ops, struct
 		usrc_untrack(&cache->ranges, entry);
 
 	cold_of(entry)->locked_refs.gets++;
-	if (entry->state != ENTRY_LIVE && (verdict || !insert(cache, entry)))
+	if (entry->state != ENTRY_LIVE && (verdict || !insert(cache, entry, plan)))
 		leave_uncached(cache, miss, entry);
 	*result = entry;
 	return 0;

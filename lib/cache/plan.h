@@ -16,6 +16,12 @@ struct plan {
 	bool may_evict;		/* good entries may go if the adapter or the module has no room */
 	bool must_fit;		/* it has extra pages, and may be used only if the cache has room */
 
+	/*
+	 * If no entry overlapped the plan when it was made, the count of insertions that its own entry
+	 * will bring its kind to; otherwise 0. While the count stays there, that entry overlaps none.
+	 */
+	uint64_t alone_at;
+
 	/* Entries whose pages or rights it adds to the request. */
 	unsigned int nr_merged;
 	struct {

@@ -29,7 +29,10 @@ void usrc_ranges_destroy(struct ranges *ranges)
 
 void usrc_track(struct ranges *ranges, struct entry *entry)
 {
-	usrc_tree_insert(&kind_of(ranges, entry)->tree, entry);
+	struct kind *kind = kind_of(ranges, entry);
+
+	usrc_tree_insert(&kind->tree, entry);
+	kind->insertions++;
 	entry->tracked = true;
 }
 

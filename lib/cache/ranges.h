@@ -20,6 +20,7 @@
 /* The entries of host memory, or those of device memory. Each has its own limit on bytes. */
 struct kind {
 	struct entry_cold *tree;	/* the tracked entries */
+	uint64_t insertions;		/* into that tree, ever */
 	struct list lru;		/* the live ones */
 	size_t entries, bytes;		/* on that list */
 	size_t nr_refused, refused_bytes;

@@ -19,7 +19,7 @@ static uintptr_t max_end(const struct entry_cold *node)
 	return node ? node->max_end : 0;
 }
 
-static struct entry_cold *update(struct entry_cold *node)
+static inline struct entry_cold *update(struct entry_cold *node)
 {
 	node->height = 1 + max_size(height(node->left), height(node->right));
 	node->max_end = max_size(entry_end(entry_of_cold(node)),
@@ -45,7 +45,7 @@ static struct entry_cold *rotate_right(struct entry_cold *node)
 	return update(top);
 }
 
-static struct entry_cold *balance(struct entry_cold *node)
+static inline struct entry_cold *balance(struct entry_cold *node)
 {
 	struct entry_cold *left = node->left, *right = node->right;
 
@@ -85,11 +85,14 @@ static struct entry_cold **descend(struct entry_cold **link, const struct entry 
 				   struct entry_cold **path[], unsigned int *depth)
 {
 	const struct entry_cold *node = cold_of(entry);
+	const struct tree_place place = place_of(entry);
+	unsigned int steps = 0;
 
-	for (*depth = 0; *link && *link != node; ++*depth) {
-		path[*depth] = link;
-		link = precedes(place_of(entry), entry_of_cold(*link)) ? &(*link)->left : &(*link)->right;
+	while (*link && *link != node) {
+		path[steps++] = link;
+		link = precedes(place, entry_of_cold(*link)) ? &(*link)->left : &(*link)->right;
 	}
+	*depth = steps;
 	return link;
 }
 
@@ -134,19 +137,32 @@ void usrc_tree_remove(struct entry_cold **root, struct entry *entry)
 	rebalance(path, depth);
 }
 
+/* It visits the nodes in order, but skips each subtree that ends too soon or lies before @after. */
 struct entry *usrc_tree_next(struct entry_cold *root, uintptr_t start, uintptr_t end,
 			     struct tree_place after)
 {
-	for (struct entry_cold *node = root; node && node->max_end > start; node = node->right) {
-		struct entry *entry = entry_of_cold(node), *found;
+	struct entry_cold *waiting[MAX_HEIGHT], *node = root;
+	unsigned int depth = 0;
 
-		if (!precedes(after, entry))
-			continue;
-		found = usrc_tree_next(node->left, start, end, after);
-		if (found || entry_start(entry) >= end)
-			return found;
+	for (;;) {
+		struct entry *entry;
+
+		while (node && node->max_end > start) {
+			if (precedes(after, entry_of_cold(node))) {
+				waiting[depth++] = node;
+				node = node->left;
+			} else {
+				node = node->right;
+			}
+		}
+		if (!depth)
+			return NULL;
+		node = waiting[--depth];
+		entry = entry_of_cold(node);
+		if (entry_start(entry) >= end)
+			return NULL;
 		if (entry_end(entry) > start)
 			return entry;
+		node = node->right;
 	}
-	return NULL;
 }

@@ -200,6 +200,20 @@ TEST_F(cache, merge_drops_part_of_a_neighbour_that_dies_meanwhile)
 	EXPECT_EQ(2, SMALL_MISS(10000));
 }
 
+static int cache_a_page_within(struct fake *fake, const struct usrcache_request *what)
+{
+	fake->on_reg = NULL;
+	return touch(fake->cache, (char *)what->addr + PAGE, PAGE, 0);
+}
+
+TEST_F(cache, an_entry_that_is_made_during_a_miss_is_displaced)
+{
+	self->fake.on_reg = cache_a_page_within;
+	TOUCH(0, 4, 0);
+	EXPECT_EQ(2, self->fake.regs);
+	EXPECT_EQ(1, fake_live(&self->fake));
+}
+
 TEST_F(cache, alternating_rights_settle)
 {
 	const unsigned int all = USRCACHE_REMOTE_READ | USRCACHE_REMOTE_WRITE | USRCACHE_LOCAL_WRITE;
