@@ -80,7 +80,8 @@ static void leave_tree(struct usrcache_watch *watch)
 {
 	usrcache_uncharge_watch(watch->ctx->space, &watch->range);
 	/* The notifier marks blocks for as long as the watch is in the tree. */
-	kvfree(watch->suspect_blocks);
+	if (usrcache_pages_are_large(&watch->pages))
+		kvfree(watch->suspect_blocks);
 }
 
 /* Frees a watch that is not published. */

@@ -142,10 +142,11 @@ static int find_extent(struct usrcache_pages *pages, unsigned long addr, struct 
 	return err;
 }
 
-/* Repeats check_vma()'s test on a page, since its mapping may be newer than that check. */
-static bool has_no_writeback(struct folio *folio)
+/* Repeats check_vma()'s tests on a file's page, since its mapping may be newer than that check. */
+static bool may_pin_file_page(struct folio *folio, unsigned int flags, bool private)
 {
-	return folio_test_anon(folio) || folio_test_swapbacked(folio) || folio_test_hugetlb(folio);
+	return !private &&
+	       (!(flags & FOLL_WRITE) || folio_test_swapbacked(folio) || folio_test_hugetlb(folio));
 }
 
 /* Returns how many pages it pinned, at least one, or an error. */
@@ -161,9 +162,7 @@ static int pin_batch(unsigned long addr, int nr, unsigned int flags, bool privat
 	for (i = 0; i < nr && !err; i++) {
 		struct folio *folio = page_folio(pinned[i]);
 
-		if (private && !folio_test_anon(folio))
-			err = -EOPNOTSUPP;
-		else if ((flags & FOLL_WRITE) && !has_no_writeback(folio))
+		if (unlikely(!folio_test_anon(folio)) && !may_pin_file_page(folio, flags, private))
 			err = -EOPNOTSUPP;
 		else if ((unsigned int)folio_ref_count(folio) > MAX_REFCOUNT)
 			err = -EMLINK;
