@@ -82,7 +82,7 @@ static int check_overlap(struct usrcache_space *space, const struct interval_tre
  * @space: The current address space.
  * @range: The watch's range. The notifier reports on it from now on.
  *
- * The pages and the watch are uncharged separately, since a dead watch has no pins.
+ * The pages and the watch are uncharged separately, since a dead watch gives up its pins first.
  *
  * Return: 0, -EINTR, or a limit's error as for USRCACHE_IOC_WATCH.
  */

@@ -74,7 +74,7 @@ void usrcache_run_worker_later(struct usrcache_context *ctx)
 
 /**
  * usrcache_run_worker_now() - Have the worker look at an open at once
- * @ctx: The open, about one of whose suspects a peer wants to know.
+ * @ctx: The open.
  */
 void usrcache_run_worker_now(struct usrcache_context *ctx)
 {

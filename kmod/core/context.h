@@ -37,7 +37,7 @@ struct usrcache_watch;
  * @page: What mmap() shows. Its count of changes is written under the space's lock.
  * @suspects: Watches that must be compared. The space's lock guards the three lists.
  * @dying: Watches that are dead, and still pinned.
- * @dead: Watches that are unpinned, and wait for read().
+ * @dead: Watches that are unpinned or queued for that, and wait for read().
  *
  * Locks nest in this order: @mutex, the mmap lock, whatever the notifier's caller
  * holds, the space's lock. @mutex is held while waiting for the address space, so only

@@ -211,7 +211,9 @@ static struct mmu_notifier *space_alloc(struct mm_struct *mm)
 	for (i = 0; i < ARRAY_SIZE(space->builtin); i++)
 		add_spare(space, &space->builtin[i]);
 	init_waitqueue_head(&space->ended);
+	INIT_LIST_HEAD(&space->unpin_queue);
 	mutex_init(&space->charge_lock);
+	mutex_init(&space->unpin_lock);
 	atomic_inc(&nr_spaces);
 	return &space->notifier;
 }

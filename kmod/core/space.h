@@ -82,7 +82,10 @@ struct usrcache_sharer_ops {
  * @sharer: NULL until the address space shares or attaches something. It is set once,
  *          with release ordering, so it can be read without the lock too.
  * @sharer_ops: Its callbacks, which are set before it.
+ * @unpin_queue: Dead watches whose unpinning has been put off: see watch/unpin.c.
  * @charge_lock: Serialises the charging of watches. Only the owner's tasks take it.
+ * @unpin_lock: Held to take a watch from @unpin_queue, and until it is unpinned. It nests
+ *              inside a context's mutex, and its holder never waits for the address space.
  * @nr_watches: Charged watches. It rises only under @charge_lock.
  * @nr_pages: Charged pages. It rises only under @charge_lock.
  * @nr_grants: Charged grants and shares.
@@ -105,8 +108,10 @@ struct usrcache_space {
 	struct usrcache_invalidation builtin[USRCACHE_BUILTIN_INVALIDATIONS];
 	struct usrcache_sharer *sharer;
 	const struct usrcache_sharer_ops *sharer_ops;
+	struct list_head unpin_queue;
 
 	struct mutex charge_lock;	/* see above */
+	struct mutex unpin_lock;	/* see above */
 	atomic_long_t nr_watches;
 	atomic_long_t nr_pages;
 	atomic_long_t nr_grants;

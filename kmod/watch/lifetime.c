@@ -174,6 +174,7 @@ static struct usrcache_watch *watch_create(struct usrcache_context *ctx,
 	watch->id |= (u64)(u32)atomic_inc_return(&ctx->space->serial) << 32;
 	watch->ctx = ctx;
 	watch->cookie = arg->cookie;
+	watch->kept = arg->flags & USRCACHE_WATCH_KEEP;
 	watch->pages.start = arg->addr;
 	watch->pages.nr = arg->len >> PAGE_SHIFT;
 	watch->pages.write = arg->flags & USRCACHE_WATCH_WRITE;
@@ -183,6 +184,11 @@ static struct usrcache_watch *watch_create(struct usrcache_context *ctx,
 	INIT_LIST_HEAD(&watch->queue);
 
 	err = usrcache_charge_watch(ctx->space, &watch->range);
+	if (unlikely(err == -EDQUOT)) {
+		/* The pins of the dead must not keep a new watch out. */
+		usrcache_unpin_queued(ctx->space);
+		err = usrcache_charge_watch(ctx->space, &watch->range);
+	}
 	if (err)
 		goto err_free;
 	/*
@@ -246,7 +252,7 @@ int usrcache_ioctl_watch(const struct usrcache_call *call)
 	struct usrcache_watch *watch;
 	int err;
 
-	if (arg->flags & ~(USRCACHE_WATCH_WRITE | USRCACHE_WATCH_SHARED))
+	if (arg->flags & ~(USRCACHE_WATCH_WRITE | USRCACHE_WATCH_SHARED | USRCACHE_WATCH_KEEP))
 		return -EINVAL;
 	err = check_range(arg->addr, arg->len);
 	if (err)

@@ -135,6 +135,8 @@ static int find_extent(struct usrcache_pages *pages, unsigned long addr, struct 
 			pages->private = true;
 		else
 			WRITE_ONCE(pages->shared, true);
+		if (is_vm_hugetlb_page(vma))
+			pages->hugetlb = true;
 		if (is_shared_hugetlb(vma))
 			WRITE_ONCE(pages->shared_hugetlb, true);
 	}
@@ -331,6 +333,7 @@ void usrcache_pages_share(struct usrcache_pages *pages, const struct usrcache_pa
 {
 	usrcache_pins_share(&pages->pins, &twin->pins);
 	pages->private = twin->private;
+	pages->hugetlb = twin->hugetlb;
 	WRITE_ONCE(pages->shared, twin->shared);
 	WRITE_ONCE(pages->shared_hugetlb, twin->shared_hugetlb);
 }

@@ -11,6 +11,7 @@
  * @pins: The pages, while they are pinned.
  * @write: They are pinned for writing.
  * @private: Some are in a private mapping.
+ * @hugetlb: Some are in a hugetlb mapping.
  * @shared: Some are in a shared mapping. It is set before such a page is pinned, and
  *          the notifier reads it with no lock.
  * @shared_hugetlb: The same, for a shared hugetlb mapping.
@@ -22,6 +23,7 @@ struct usrcache_pages {
 	struct usrcache_pins pins;
 	bool write;
 	bool private;
+	bool hugetlb;
 	bool shared;
 	bool shared_hugetlb;
 	bool forked;

@@ -7,7 +7,21 @@
 #include "watch/read.h"
 #include "watch/unpin.h"
 
-/* Copies deaths to user space and frees their watches. Returns bytes, or an error. */
+/* Ends a watch whose death has been reported, or leaves that to its owner. */
+static void dismiss(struct usrcache_watch *watch)
+{
+	struct usrcache_space *space = watch->ctx->space;
+
+	if (!watch->kept) {
+		usrcache_watch_destroy(watch);
+		return;
+	}
+	spin_lock(&space->lock);
+	list_del_init(&watch->queue);
+	spin_unlock(&space->lock);
+}
+
+/* Copies deaths to user space. Returns bytes, or an error. */
 static ssize_t report_dead(struct usrcache_context *ctx, char __user *buf, size_t count)
 {
 	struct usrcache_death death = {};
@@ -22,7 +36,7 @@ static ssize_t report_dead(struct usrcache_context *ctx, char __user *buf, size_
 			return done ?: -EINTR;
 		if (copy_to_user(buf + done, &death, sizeof(death)))
 			return done ?: -EFAULT;
-		usrcache_watch_destroy(watch);
+		dismiss(watch);
 		done += sizeof(death);
 		cond_resched();
 	}

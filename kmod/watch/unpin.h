@@ -6,5 +6,7 @@
 
 void usrcache_watch_unpin(struct usrcache_watch *watch);
 void usrcache_unpin_dying(struct usrcache_context *ctx);
+void usrcache_unpin_queued(struct usrcache_space *space);
+void usrcache_unpin_for_worker(struct usrcache_context *ctx);
 
 #endif

@@ -8,6 +8,8 @@
  * its context's lists like this:
  *
  *   on none <-> suspects -> dying -> dead -> read()
+ *
+ * read() frees it, unless it is kept. It is then on no list until its owner removes it.
  */
 #include <linux/bitmap.h>
 #include <linux/mm.h>

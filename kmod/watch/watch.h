@@ -8,8 +8,9 @@
 /**
  * struct usrcache_watch - A pinned range whose invalidations are reported
  * @range: In the address space's tree.
- * @pages: Its pins. The context's mutex guards them. While the watch is published and
- *         alive they do not change, so the space's lock is then enough to read them.
+ * @pages: Its pins. The context's mutex guards them, until @unpins_later is set. While the
+ *         watch is published and alive they do not change, so the space's lock is then enough
+ *         to read them.
  * @ctx: The open that owns it.
  * @id: What user space names it by.
  * @cookie: What user space wants back when it dies.
@@ -26,10 +27,15 @@
  * @unmapped_seq: The number of the latest unmap that only made it a suspect.
  * @resume_seq: If not 0, a comparison for the invalidations up to this number was cut short.
  * @resume_addr: It had found no difference below this address.
+ * @unpin_node: In the space's queue, or empty. It takes the place of those two once @unpins_later
+ *              is set, since a dead watch is never compared.
  * @cause: Why it died, or 0 while it lives.
  * @reprotected: The protection of its range may have changed since it was pinned.
  * @published: User space knows of it. Until then it is never queued or found. It changes
  *             only with the context's mutex held too.
+ * @kept: It was made with %USRCACHE_WATCH_KEEP. This is constant.
+ * @unpins_later: It is dead, and its pins were left to the space's queue. This too is set
+ *                with the context's mutex held.
  *
  * Once it is published, the context's mutex keeps it from being freed. Peers read
  * @invalidated_seq, @verified_seq and @cause with only their grant's lock, and a new
@@ -50,11 +56,18 @@ struct usrcache_watch {
 	atomic64_t invalidated_seq;
 	atomic64_t verified_seq;
 	u64 unmapped_seq;
-	u64 resume_seq;
-	unsigned long resume_addr;
+	union {
+		struct {
+			u64 resume_seq;
+			unsigned long resume_addr;
+		};
+		struct list_head unpin_node;
+	};
 	enum usrcache_cause cause;
 	bool reprotected;
 	bool published;
+	bool kept;
+	bool unpins_later;
 };
 
 static inline bool usrcache_watch_is_dead(const struct usrcache_watch *watch)

@@ -8,6 +8,21 @@
 #include "watch/unpin.h"
 #include "watch/worker.h"
 
+static void look_at_watches(struct usrcache_context *ctx)
+{
+	lockdep_assert_held(&ctx->mutex);
+
+	if (mmget_not_zero(ctx->mm)) {
+		if (!usrcache_compare_suspects(ctx, false))
+			usrcache_run_worker_later(ctx);
+		mmput_async(ctx->mm);
+		usrcache_unpin_dying(ctx);
+	} else {
+		/* The owner has gone, so nobody can read, whoever still holds the descriptor. */
+		usrcache_watch_destroy_all(ctx);
+	}
+}
+
 /**
  * usrcache_worker() - Compare an open's suspects, and unpin the dead
  * @work: The open's work item.
@@ -19,18 +34,11 @@ void usrcache_worker(struct work_struct *work)
 {
 	struct usrcache_context *ctx = container_of(work, struct usrcache_context, work.work);
 
-	if (!mutex_trylock(&ctx->mutex)) {
-		usrcache_run_worker_later(ctx);
-		return;
-	}
-	if (mmget_not_zero(ctx->mm)) {
-		if (!usrcache_compare_suspects(ctx, false))
-			usrcache_run_worker_later(ctx);
-		mmput_async(ctx->mm);
-		usrcache_unpin_dying(ctx);
+	if (mutex_trylock(&ctx->mutex)) {
+		look_at_watches(ctx);
+		mutex_unlock(&ctx->mutex);
 	} else {
-		/* The owner has gone, so nobody can read, whoever still holds the descriptor. */
-		usrcache_watch_destroy_all(ctx);
+		usrcache_run_worker_later(ctx);
 	}
-	mutex_unlock(&ctx->mutex);
+	usrcache_unpin_for_worker(ctx);
 }

@@ -43,7 +43,7 @@ static int follow(struct usrcache *cache, struct attempt *attempt)
 {
 	const struct usrc_watch_range *range = &attempt->range;
 	/* Whether read-only memory will do for writing is for the adapter to say. */
-	unsigned int flags = USRC_WATCH_OR_READ;
+	unsigned int flags = USRC_WATCH_OR_READ | USRC_WATCH_MAY_KEEP;
 
 	if (attempt->not_cacheable)
 		return 0;

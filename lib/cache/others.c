@@ -17,7 +17,7 @@ static void watch_died(struct usrc_client *client, uint64_t cookie, enum usrcach
 	entry = pool_entry(&ranges->pool, id);
 	if (cold_of(entry)->cookie != cookie || !entry->tracked || entry->provider)
 		return;
-	entry->watch.id = 0;
+	usrc_watch_note_death(&entry->watch);
 	usrc_invalidate_entry(ranges, entry);
 }
 

@@ -3,6 +3,12 @@
 #include "watch/report.h"
 #include "watch/watch.h"
 
+/*
+ * Whichever thread reads a watch's death unpins it, unless it is kept. A smaller one is not worth
+ * the call that then has to remove it.
+ */
+#define KEEP_BYTES (2UL << 20)
+
 static bool is_at_limit(int err, unsigned int flags)
 {
 	return err == -EDQUOT || err == -ENOSPC || (err == -EMLINK && flags & USRC_WATCH_REQUIRED);
@@ -23,8 +29,11 @@ int usrc_watch_add(struct usrc_client *client, struct usrc_watch *watch,
 
 	if (!mailbox)
 		return -EBADF;
-	if (mailbox->channel->device.version >= 3)
+	if (mailbox->channel->device.version >= 3) {
 		arg.flags |= USRCACHE_WATCH_SHARED;
+		if (flags & USRC_WATCH_MAY_KEEP && range->len >= KEEP_BYTES)
+			arg.flags |= USRCACHE_WATCH_KEEP;
+	}
 	arg.cookie = (uint64_t)mailbox->number << USRC_COOKIE_BITS | range->cookie;
 	while ((err = usrc_device_call(&mailbox->channel->device, USRCACHE_IOC_WATCH, &arg))) {
 		shortage.resource = err == -EMLINK ? USRC_OVERLAP : USRC_WATCHES;
@@ -42,6 +51,7 @@ int usrc_watch_add(struct usrc_client *client, struct usrc_watch *watch,
 	watch->id = arg.out_id;
 	watch->write = arg.flags & USRCACHE_WATCH_WRITE;
 	watch->shared = arg.flags & USRCACHE_WATCH_SHARED;
+	watch->kept = arg.flags & USRCACHE_WATCH_KEEP;
 	watch->on_own_channel = mailbox == &client->own;
 	return 0;
 }
@@ -84,7 +94,8 @@ int usrc_watch_move(struct usrc_client *client, struct usrc_watch *watch,
 		    const struct usrc_watch_range *range)
 {
 	struct usrc_watch fresh = {};
-	int err = usrc_watch_add(client, &fresh, range, watch->write ? USRC_WATCH_WRITE : 0);
+	unsigned int flags = (watch->write ? USRC_WATCH_WRITE : 0) | (watch->kept ? USRC_WATCH_MAY_KEEP : 0);
+	int err = usrc_watch_add(client, &fresh, range, flags);
 
 	/* If the old watch is still alive now, the new one has pinned the same pages. */
 	collect(client, &client->shared, load_acquire(usrc_channel_counter(client->shared.channel)));

@@ -6,10 +6,11 @@
 #include "watch/client.h"
 
 struct usrc_watch {
-	uint64_t id;		/* 0: there is none. A client clears it when it hears of the death. */
+	uint64_t id;		/* 0: there is none */
 	bool write;
 	bool shared;		/* it is known to have no private page, which a fork would copy */
 	bool on_own_channel;
+	bool kept;		/* it must be removed even after its death */
 };
 
 /* Whole pages, and the value of USRC_COOKIE_BITS bits that watch_died() will be given. */
@@ -41,6 +42,7 @@ enum usrc_watch_flags {
 	USRC_WATCH_OR_READ = 2,		/* settle for reading if the mapping cannot be written */
 	USRC_WATCH_RECLAIM = 4,		/* at a limit, idle entries give way; hold no lock */
 	USRC_WATCH_REQUIRED = 8,	/* and the client's own do at max_overlap too */
+	USRC_WATCH_MAY_KEEP = 16,	/* if it is large, leave unpinning it to usrc_watch_remove() */
 };
 
 #pragma GCC visibility push(hidden)
@@ -64,6 +66,13 @@ int usrc_watch_move(struct usrc_client *client, struct usrc_watch *watch,
 void usrc_watch_collect_changes(struct usrc_client *client, uint64_t changes);
 
 #pragma GCC visibility pop
+
+/* A client calls this when it hears of the death. */
+static inline void usrc_watch_note_death(struct usrc_watch *watch)
+{
+	if (!watch->kept)
+		watch->id = 0;
+}
 
 static inline bool usrc_watch_must_move(const struct usrc_client *client,
 					const struct usrc_watch *watch)

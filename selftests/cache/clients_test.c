@@ -204,6 +204,20 @@ TEST_F(clients, asking_for_a_descriptor_loses_no_death)
 	EXPECT_EQ(0, dev_info(the_open(), "watches"));
 }
 
+TEST_F(clients, a_large_dead_watch_is_left_to_the_last_put)
+{
+	char *pool = map_anon(NULL, 2 * MIB);
+	const struct usrcache_reg *reg;
+
+	ASSERT_EQ(0, usrcache_get(self->caches[0], pool, 2 * MIB, 0, &reg));
+	map_anon(pool, 2 * MIB);
+	EXPECT_FALSE(is_cached(self->caches[0], pool, PAGE, 0));
+	EXPECT_EQ(1, dev_info(the_open(), "watches"));
+	usrcache_put(self->caches[0], reg);
+	EXPECT_EQ(0, dev_info(the_open(), "watches"));
+	EXPECT_EQ(0, dev_info(the_open(), "pinned_bytes"));
+}
+
 static int export(struct usrcache_peer *peer, char *buffer, struct usrcache_token *token)
 {
 	return usrcache_peer_export(peer, buffer, LEN, USRCACHE_PEER_READ, token);

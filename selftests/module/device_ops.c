@@ -92,6 +92,7 @@ static void compose_watch(struct test_state *state, struct dice *dice, void *arg
 
 	watch->flags = state->read_only || one_in(dice, 2) ? 0 : USRCACHE_WATCH_WRITE;
 	watch->flags |= one_in(dice, 2) ? USRCACHE_WATCH_SHARED : 0;
+	watch->flags |= one_in(dice, 4) ? USRCACHE_WATCH_KEEP : 0;
 	watch->addr = (uintptr_t)range.addr;
 	watch->len = range.len;
 	watch->cookie = roll(dice, UINT64_MAX);
@@ -102,6 +103,14 @@ static void keep_watch(struct test_state *state, const void *arg)
 	const struct usrcache_ioc_watch *watch = arg;
 
 	must(watch->out_id);
+	if (watch->flags & USRCACHE_WATCH_KEEP) {
+		unsigned int index = __atomic_fetch_add(&state->nr_kept, 1, __ATOMIC_RELAXED);
+
+		if (index < ARRAY_SIZE(state->kept))
+			state->kept[index] = watch->out_id;
+		else
+			dev_unwatch(state->fd, watch->out_id);
+	}
 	remember(&state->watches, watch->out_id);
 	remember(&state->starts, watch->addr);
 }

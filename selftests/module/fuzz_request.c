@@ -82,8 +82,12 @@ void fuzz_request(struct test_state *state, struct dice *dice, struct tally *tal
 	op_compose(op, state, dice, &arg);
 	while (one_in(dice, 3))
 		mangle(op, &arg, dice);
-	if (op->command && one_in(dice, 8))
+	if (op->command && one_in(dice, 8)) {
+		/* We will not learn its id, and so could never remove a watch that is kept. */
+		if (op->command == USRCACHE_IOC_WATCH)
+			arg.words[offsetof(struct usrcache_ioc_watch, flags) / 4] &= ~USRCACHE_WATCH_KEEP;
 		at = misplace(state, &arg, dice);
+	}
 
 	err = op_call(op, state, at);
 	expect(op_may_give(op, err), op, &arg, err);

@@ -15,6 +15,7 @@
 #include <sys/prctl.h>
 #include <sys/time.h>
 
+#include "core/util.h"
 #include "fuzz.h"
 #include "helpers/harness.h"
 
@@ -173,6 +174,14 @@ static __attribute__((constructor)) void be_heir(void)
 	_exit(0);
 }
 
+/* A live watch has pins, so waiting for those to go shows that the kept ones have died. */
+static void remove_kept_watches(struct test_state *state)
+{
+	must(!state->nr_kept || eventually(!dev_info(state->fd, "pinned_bytes")));
+	for (size_t i = 0; i < min_size(state->nr_kept, ARRAY_SIZE(state->kept)); i++)
+		dev_unwatch(state->fd, state->kept[i]);
+}
+
 static void finish(struct round *round, struct player *players)
 {
 	struct test_state *state = &round->state;
@@ -185,6 +194,7 @@ static void finish(struct round *round, struct player *players)
 	must(!munmap(state->memory, state->buffer + HUGE_PAGE - state->memory));
 	must(!pthread_join(players[THREADS].thread, NULL));
 	must(dev_drain(state->fd) >= 0);
+	remove_kept_watches(state);
 	must(!dev_info(state->fd, "watches") && !dev_info(state->fd, "pinned_bytes"));
 	/* A gate that was opened after its grant had ended counts until its owner closes it. */
 	if (!msync(STATE_GATES, PAGE, MS_ASYNC))

@@ -213,6 +213,16 @@ TEST_F(large, any_page_that_is_replaced_ends_it)
 	}
 }
 
+TEST_F(large, a_kept_watch_does_not_delay_the_pool_of_huge_pages)
+{
+	ASSERT_EQ(0, dev_watch(self->fd, self->buffer, LEN, variant->flags | USRCACHE_WATCH_KEEP, &self->id));
+	replace(self, variant->sharing, EARLY);
+	ASSERT_EQ(1, dev_drain(self->fd));
+	if (variant->pages != HUGETLB)
+		ASSERT_EQ(0, dev_unwatch(self->fd, self->id));
+	EXPECT_EQ(0, dev_info(self->fd, "pinned_bytes"));
+}
+
 TEST_F(large, a_hole_is_refused_with_nothing_pinned)
 {
 	must(!munmap(self->mapping + 3 * BLOCK - self->unit, self->unit));

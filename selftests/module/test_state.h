@@ -44,6 +44,8 @@ struct test_state {
 	bool read_only;		/* requests must not ask to write to the memory */
 	struct recent watches;
 	struct recent starts;	/* of those watches, in step unless threads raced */
+	uint64_t kept[256];	/* every watch that was made with USRCACHE_WATCH_KEEP */
+	unsigned int nr_kept;	/* atomic; any that did not fit have been removed */
 	struct recent shares, attachments;
 	struct recent grants;	/* indexes of these: */
 	struct usrcache_grant_token tokens[32];

@@ -20,7 +20,8 @@
  * &struct usrcache_page. A forked child does not inherit the mapping.
  *
  * read() gives one &struct usrcache_death for each watch that has died, and
- * frees that watch. It first decides about every change to the address space
+ * frees that watch unless it was made with %USRCACHE_WATCH_KEEP.
+ * It first decides about every change to the address space
  * that began before the call, so a short count, or EAGAIN under O_NONBLOCK,
  * means that none of those killed a watch that is still unreported, unless the
  * buffer could not be written: a death that cannot be copied out stays queued.
@@ -91,7 +92,7 @@ enum usrcache_cause {
 
 /**
  * struct usrcache_death - What read() gives; it never grows
- * @id: The watch, which no longer exists.
+ * @id: The watch, which no longer exists unless it is kept.
  * @cookie: As given to USRCACHE_IOC_WATCH.
  * @cause: An &enum usrcache_cause. Later modules may add causes.
  * @__reserved: Zero.
@@ -131,10 +132,16 @@ struct usrcache_ioc_info {
  * @USRCACHE_WATCH_SHARED: Asks whether the range lies wholly in shared mappings, whose
  *                         pinned pages fork() need not copy. If it does not, a call that
  *                         succeeds clears this flag. From interface version 3 on.
+ * @USRCACHE_WATCH_KEEP: read() reports the death once, but leaves the watch for
+ *                       USRCACHE_IOC_UNWATCH, and takes no time to unpin it unless it has
+ *                       hugetlb pages. The pins go when it is removed, when a new watch needs
+ *                       their part of RLIMIT_MEMLOCK, or else shortly. Until it is removed it
+ *                       counts for max_watches and max_overlap. From interface version 3 on.
  */
 enum usrcache_watch_flags {
 	USRCACHE_WATCH_WRITE = 1 << 0,
 	USRCACHE_WATCH_SHARED = 1 << 1,
+	USRCACHE_WATCH_KEEP = 1 << 2,
 };
 
 /**
