@@ -35,6 +35,7 @@ static int ioctl_info(const struct usrcache_call *call)
 	arg->out_max_watches = READ_ONCE(usrcache_max_watches);
 	arg->out_max_overlap = READ_ONCE(usrcache_max_overlap);
 	arg->out_rights = usrcache_rights_offered();
+	arg->out_open_id = call->ctx->id;
 	return usrcache_respond(call);
 }
 
@@ -87,6 +88,20 @@ static const struct ioctl_op ioctl_ops[] = {
 	IOCTL_OP(USRCACHE_IOC_TALLY, tally, out_count, usrcache_ioctl_tally),
 };
 
+/* These three are the most frequent calls, and a constant size skips the hardened copy's checks. */
+static int copy_in(union ioctl_arg *arg, const struct ioctl_op *op, const void __user *user, u32 size)
+{
+	if (size == op->size) {
+		if (size == sizeof(arg->copy))
+			return copy_from_user(arg, user, sizeof(arg->copy)) ? -EFAULT : 0;
+		if (size == sizeof(arg->watch))
+			return copy_from_user(arg, user, sizeof(arg->watch)) ? -EFAULT : 0;
+		if (size == sizeof(arg->unwatch))
+			return copy_from_user(arg, user, sizeof(arg->unwatch)) ? -EFAULT : 0;
+	}
+	return copy_struct_from_user(arg, op->size, user, size);
+}
+
 static long usrcache_ioctl(struct file *file, unsigned int cmd, unsigned long user)
 {
 	union ioctl_arg arg;
@@ -112,11 +127,7 @@ static long usrcache_ioctl(struct file *file, unsigned int cmd, unsigned long us
 		return -EINVAL;
 	if (size > PAGE_SIZE)
 		return -E2BIG;
-	/* COPY is the most frequent call, and a constant size skips the hardened copy's checks. */
-	if (size == sizeof(arg.copy) && size == op->size)
-		err = copy_from_user(&arg, call.user, sizeof(arg.copy)) ? -EFAULT : 0;
-	else
-		err = copy_struct_from_user(&arg, op->size, call.user, size);
+	err = copy_in(&arg, op, call.user, size);
 	if (err)
 		return err;
 	call.size = min(size, op->size);

@@ -8,6 +8,7 @@
 struct workqueue_struct *usrcache_wq;
 
 static DEFINE_XARRAY_ALLOC(contexts);
+static atomic64_t last_id;
 
 /**
  * usrcache_context_init() - Make the workqueue
@@ -33,13 +34,14 @@ void usrcache_context_exit(void)
 }
 
 /**
- * usrcache_context_add() - Give an open its number
+ * usrcache_context_add() - Give an open its id and its number
  * @ctx: The open. Peers may look in its table of grants from now on.
  *
  * Return: 0 or -ENOMEM.
  */
 int usrcache_context_add(struct usrcache_context *ctx)
 {
+	ctx->id = atomic64_inc_return(&last_id);
 	return xa_alloc(&contexts, &ctx->number, ctx, xa_limit_32b, GFP_KERNEL) ? -ENOMEM : 0;
 }
 

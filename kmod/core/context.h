@@ -24,6 +24,7 @@ struct usrcache_watch;
  * @work: Compares and unpins for an owner that does not read, and for peers.
  * @free_work: Frees the context after a last close by some other process.
  * @readers: Who waits in read() or poll().
+ * @id: Unlike @number, it is never used again, and never zero.
  * @number: What tokens find it by, under RCU.
  * @rcu: Delays its freeing for them.
  * @mutex: Held to publish, compare, unpin or unlink a watch, a grant or a share.
@@ -51,6 +52,7 @@ struct usrcache_context {
 	struct delayed_work work;
 	struct work_struct free_work;
 	wait_queue_head_t readers;
+	u64 id;
 	u32 number;
 	struct rcu_head rcu;
 

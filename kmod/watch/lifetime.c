@@ -254,6 +254,8 @@ int usrcache_ioctl_watch(const struct usrcache_call *call)
 
 	if (arg->flags & ~(USRCACHE_WATCH_WRITE | USRCACHE_WATCH_SHARED | USRCACHE_WATCH_KEEP))
 		return -EINVAL;
+	if (arg->open_id && arg->open_id != ctx->id)
+		return -EBADF;
 	err = check_range(arg->addr, arg->len);
 	if (err)
 		return err;

@@ -64,6 +64,7 @@ static int set_up(struct usrc_device *device)
 	if (ioctl(device->fd, USRCACHE_IOC_INFO, &info))
 		return -errno;
 	device->version = info.out_version;
+	device->open_id = info.out_open_id;
 	if (device->version < USRC_OLDEST_INTERFACE)
 		return USRC_MODULE_TOO_OLD;
 	device->fd = move_to_unreserved_number(device->fd);
@@ -175,6 +176,22 @@ int usrc_device_call(struct usrc_device *device, unsigned long command, void *ar
 	if (!usrc_device_is_open(device))
 		return -EBADF;
 	return ioctl(device->fd, command, arg) ? -errno : 0;
+}
+
+int usrc_device_watch(struct usrc_device *device, struct usrcache_ioc_watch *arg)
+{
+	int err;
+
+	if (!device->open_id)
+		return usrc_device_call(device, USRCACHE_IOC_WATCH, arg);
+	arg->open_id = device->open_id;
+	arg->out_id = 0;
+	err = usrc_device_call_by_id(device, USRCACHE_IOC_WATCH, arg);
+	if (err || likely(arg->out_id))
+		return err;
+	/* Some other file has the number, and says yes to any ioctl. This notes the loss. */
+	usrc_device_is_open(device);
+	return -EBADF;
 }
 
 void usrc_device_tally(struct usrc_device *device, unsigned int number)

@@ -3,7 +3,7 @@
  * An open of /dev/usrcache. This is the only code that talks to the module.
  *
  * The program can close the descriptor behind our back, as a daemon's close_range()
- * does, and some other file then gets its number. So every call first checks that
+ * does, and some other file then gets its number. So every call makes sure that
  * the descriptor is still ours. Once it is not, the open is lost for good.
  *
  * Apart from usrc_device_explain(), nothing here calls malloc() or is a cancellation
@@ -31,6 +31,7 @@ struct usrc_device {
 	int fd;
 	bool lost;
 	uint32_t version;			/* of the module's interface */
+	uint64_t open_id;			/* 0 if the module gives none */
 	const struct usrcache_page *page;	/* not mapped in a forked child */
 
 	/* These are atomic, and belong to gate.h. */
@@ -59,6 +60,9 @@ bool usrc_device_is_open(struct usrc_device *device);
 /* Makes any ioctl of <linux/usrcache.h>. */
 int usrc_device_call(struct usrc_device *device, unsigned long command, void *arg);
 
+/* Makes USRCACHE_IOC_WATCH, with one system call if the module can tell its opens apart. */
+int usrc_device_watch(struct usrc_device *device, struct usrcache_ioc_watch *arg);
+
 /* Adds one to one of the node's tallies. A failure loses only that, so none is reported. */
 void usrc_device_tally(struct usrc_device *device, unsigned int number);
 
@@ -66,10 +70,10 @@ void usrc_device_tally(struct usrc_device *device, unsigned int number);
 int usrc_device_read(struct usrc_device *device, struct usrcache_death *deaths, int max);
 
 /*
- * Makes an ioctl that names a watch's id or a grant's token, such as UNWATCH, GRANT or COPY.
+ * Makes an ioctl that names the open, a watch or a grant, such as UNWATCH, GRANT or COPY.
  * A second system call would add a fifth to a small message, so these check the descriptor
  * only after a failure. Any other kind of file refuses them. Another open of the device
- * makes the same copy, and knows no such watch or token.
+ * makes the same copy, and knows no such open, watch or token.
  */
 static inline int usrc_device_call_by_id(struct usrc_device *device, unsigned long command, void *arg)
 {

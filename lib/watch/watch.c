@@ -35,7 +35,7 @@ int usrc_watch_add(struct usrc_client *client, struct usrc_watch *watch,
 			arg.flags |= USRCACHE_WATCH_KEEP;
 	}
 	arg.cookie = (uint64_t)mailbox->number << USRC_COOKIE_BITS | range->cookie;
-	while ((err = usrc_device_call(&mailbox->channel->device, USRCACHE_IOC_WATCH, &arg))) {
+	while ((err = usrc_device_watch(&mailbox->channel->device, &arg))) {
 		shortage.resource = err == -EMLINK ? USRC_OVERLAP : USRC_WATCHES;
 		if (err == -EACCES && arg.flags & USRCACHE_WATCH_WRITE && flags & USRC_WATCH_OR_READ)
 			arg.flags &= ~USRCACHE_WATCH_WRITE;

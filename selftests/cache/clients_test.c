@@ -218,6 +218,16 @@ TEST_F(clients, a_large_dead_watch_is_left_to_the_last_put)
 	EXPECT_EQ(0, dev_info(the_open(), "pinned_bytes"));
 }
 
+TEST_F(clients, no_watch_is_made_through_an_open_that_replaced_ours)
+{
+	int fd = the_open();
+
+	must(dup2(dev_open(), fd) == fd);
+	TOUCH(0, 0);
+	EXPECT_EQ(0, dev_info(fd, "watches"));
+	EXPECT_FALSE(CACHED(0, 0));
+}
+
 static int export(struct usrcache_peer *peer, char *buffer, struct usrcache_token *token)
 {
 	return usrcache_peer_export(peer, buffer, LEN, USRCACHE_PEER_READ, token);

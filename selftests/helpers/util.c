@@ -156,7 +156,8 @@ int dev_call(int fd, unsigned long command, void *arg)
 int dev_watch(int fd, const void *addr, size_t len, uint32_t flags, uint64_t *id)
 {
 	struct usrcache_ioc_watch watch = {
-		sizeof(watch), flags, (uintptr_t)addr, len, (uintptr_t)addr, 0
+		.size = sizeof(watch), .flags = flags, .addr = (uintptr_t)addr, .len = len,
+		.cookie = (uintptr_t)addr,
 	};
 	int err = dev_call(fd, USRCACHE_IOC_WATCH, &watch);
 

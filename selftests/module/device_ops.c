@@ -364,7 +364,7 @@ const struct op ops[] = {
 	}, {
 		IOCTL(WATCH, watch),
 		.compose = compose_watch, .keep = keep_watch,
-		.errors = { EACCES, EOPNOTSUPP, EFBIG, EDQUOT, ENOSPC, EMLINK },
+		.errors = { EBADF, EACCES, EOPNOTSUPP, EFBIG, EDQUOT, ENOSPC, EMLINK },
 	}, {
 		IOCTL(UNWATCH, unwatch),
 		.stage = stage_watch, .compose = compose_unwatch,

@@ -81,7 +81,7 @@ TEST_F(device, struct_sizes)
 		uint64_t later;
 	} arg = { { .addr = (uintptr_t)self->buffer, .len = LEN }, 1 };
 
-	arg.watch.size = sizeof(arg.watch) - 1;
+	arg.watch.size = offsetof(struct usrcache_ioc_watch, open_id) - 1;
 	EXPECT_EQ(-EINVAL, dev_call(self->fd, USRCACHE_IOC_WATCH, &arg));
 	arg.watch.size = UINT32_MAX;
 	EXPECT_EQ(-E2BIG, dev_call(self->fd, USRCACHE_IOC_WATCH, &arg));
@@ -92,7 +92,25 @@ TEST_F(device, struct_sizes)
 
 	arg.later = 0;
 	EXPECT_EQ(0, dev_call(self->fd, USRCACHE_IOC_WATCH, &arg));
-	EXPECT_EQ(2, dev_info(self->fd, "watches"));
+	/* The size that it had in release 1.1.0 */
+	arg.watch.size = offsetof(struct usrcache_ioc_watch, open_id);
+	arg.watch.open_id = UINT64_MAX;
+	EXPECT_EQ(0, dev_call(self->fd, USRCACHE_IOC_WATCH, &arg));
+	EXPECT_EQ(3, dev_info(self->fd, "watches"));
+}
+
+TEST_F(device, a_watch_for_another_open_is_refused)
+{
+	struct usrcache_ioc_watch watch = { .size = sizeof(watch), .addr = (uintptr_t)self->buffer, .len = LEN };
+	struct usrcache_ioc_info info = { .size = sizeof(info) };
+	int fd = dev_open();
+
+	ASSERT_EQ(0, dev_call(fd, USRCACHE_IOC_INFO, &info));
+	watch.open_id = info.out_open_id;
+	EXPECT_EQ(0, dev_call(fd, USRCACHE_IOC_WATCH, &watch));
+	EXPECT_EQ(-EBADF, dev_call(self->fd, USRCACHE_IOC_WATCH, &watch));
+	close(fd);
+	EXPECT_EQ(-EBADF, dev_call(dev_open(), USRCACHE_IOC_WATCH, &watch));
 }
 
 TEST_F(device, bad_ranges_change_nothing)

@@ -112,6 +112,8 @@ struct usrcache_death {
  * @out_max_watches: How many watches one address space may have.
  * @out_max_overlap: How many of them may cover one address.
  * @out_rights: The &enum usrcache_grant_rights that a grant may have at present.
+ * @out_open_id: Names this open, and no other since the module was loaded. It is zero
+ *               only before interface version 3.
  *
  * Any address space may ask.
  */
@@ -122,6 +124,7 @@ struct usrcache_ioc_info {
 	__u32 out_max_watches;
 	__u32 out_max_overlap;
 	__u32 out_rights;
+	__aligned_u64 out_open_id;
 };
 
 #define USRCACHE_IOC_INFO _IO(USRCACHE_IOC_TYPE, 0)
@@ -152,10 +155,13 @@ enum usrcache_watch_flags {
  * @len: Its length, a multiple of the page size and not zero.
  * @cookie: Any value; it comes back in &struct usrcache_death.
  * @out_id: Names the watch within this open. Never zero.
+ * @open_id: Zero, or what USRCACHE_IOC_INFO gave for the open that is meant. It protects a
+ *           library whose descriptor the program may have closed or replaced.
  *
  * Faults the range in, breaks copy-on-write, and pins it. If another thread
  * changes the range meanwhile, the call may succeed and the watch die at once.
  *
+ *  - EBADF: This is another open than @open_id names.
  *  - EACCES: The mapping's protection forbids the access.
  *  - EOPNOTSUPP: This memory cannot be watched: it is a device's or a driver's, such
  *    as a GPU's managed memory, or it is to be written and belongs to a file that is
@@ -173,6 +179,7 @@ struct usrcache_ioc_watch {
 	__aligned_u64 len;
 	__aligned_u64 cookie;
 	__aligned_u64 out_id;
+	__aligned_u64 open_id;
 };
 
 #define USRCACHE_IOC_WATCH _IO(USRCACHE_IOC_TYPE, 1)
