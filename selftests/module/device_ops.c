@@ -403,7 +403,8 @@ const struct op ops[] = {
 	}, {
 		IOCTL(ATTACH, attach),
 		.stage = stage_share, .compose = compose_attach, .keep = keep_attach,
-		.errors = { ESTALE, EACCES, ERANGE },
+		/* mmap() gives EPERM for a fixed address below mmap_min_addr. */
+		.errors = { ESTALE, EACCES, ERANGE, EPERM },
 	}, {
 		IOCTL(DETACH, detach),
 		.stage = stage_view, .compose = compose_detach,
