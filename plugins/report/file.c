@@ -188,6 +188,19 @@ static int save(const struct usrc_summary *summary, const char *dir, struct usrc
 	return close(file->fd) && !err ? errno : err;
 }
 
+/*
+ * The file may still say that the process is protected, so an empty one takes its place. The
+ * process may have run out of descriptors, and these calls need none.
+ */
+static void withdraw(struct usrc_report_file *file)
+{
+	if (is_still_open(file))
+		close(file->fd);
+	file->is_open = false;
+	if (!unlink(file->path))
+		mknod(file->path, S_IFREG | 0666, 0);
+}
+
 int usrc_summary_save(const struct usrc_summary *summary, const char *dir,
 		      struct usrc_report_file *file)
 {
@@ -195,6 +208,9 @@ int usrc_summary_save(const struct usrc_summary *summary, const char *dir,
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
 	err = save(summary, dir, file);
+	if (err && file->number && summary->protection == USRC_UNPROTECTED && !file->says_unprotected)
+		withdraw(file);
+	file->says_unprotected |= !err && summary->protection == USRC_UNPROTECTED;
 	pthread_setcancelstate(cancel, NULL);
 	if (err && !summary->unfinished && !file->is_quiet) {
 		usrc_summary_complaint(&file->text, summary, dir, err);

@@ -21,6 +21,7 @@ struct usrc_report_file {
 
 	unsigned int number;	/* 1 for HOST.PID.json, and N + 1 for HOST.PID.N.json */
 	size_t size;
+	bool says_unprotected;
 	bool is_open;		/* @fd was this file, but the program may have closed it */
 	int fd;
 	dev_t device;

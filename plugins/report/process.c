@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "containers.h"
 #include "file.h"
 #include "preload_list.h"
 #include "process.h"
@@ -59,9 +60,10 @@ static void read_environment(void)
 	usrc_settings_read_switch(USRC_STATS_VARIABLE, &wants_line);
 	usrc_settings_read_switch(USRC_REQUIRE_VARIABLE, &is_required);
 	snprintf(report_dirs[USER], PATH_MAX, "%s", secure_getenv(USRC_REPORT_VARIABLE) ?: "");
-	if (usrc_guard_is_wanted())
-		snprintf(report_dirs[SITE], PATH_MAX, "%s", secure_getenv(USRC_TASK_REPORT_VARIABLE) ?: "");
 	snprintf(task, sizeof(task), "%s", secure_getenv(USRC_TASK_VARIABLE) ?: "");
+	/* Otherwise the prolog's report stands, which says that the task was not guarded. */
+	if (*task && !usrc_stay_out_of_container() && usrc_guard_is_wanted())
+		snprintf(report_dirs[SITE], PATH_MAX, "%s", secure_getenv(USRC_TASK_REPORT_VARIABLE) ?: "");
 	usrc_summary_init(&identity, program_invocation_name);
 	identity.has_cache = usrc_report_has_cache;
 	first_pid = getpid();

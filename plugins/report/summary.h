@@ -38,7 +38,7 @@ typedef __typeof__(usrcache_gpu_providers) usrc_gpu_providers_t;
 /* Notes on a process. Each can follow "1 of 8 processes". */
 #define USRC_NO_CALLS "made no call that usrcache could serve: it registers no memory, is linked statically, or finds libibverbs' functions with dlsym or dlvsym, as NCCL does"
 #define USRC_NOTHING_TO_GUARD "had no cache of UCX, libfabric or Open MPI to guard: it uses none of them, has turned their caches off, or links them statically"
-#define USRC_NOT_LOADED "never loaded the guard: the task's program is linked statically, gains privileges, or could not be started"
+#define USRC_NOT_LOADED "never loaded the guard, so any cache went unseen: the task is in a container, is linked statically, gains privileges or could not be started, or the node lacks the library"
 #define USRC_UNFINISHED "did not finish its report: it was killed, is still running, or called _exit() or exec(); its verdict and its count of stale hits are up to date"
 
 #define USRC_STALE_HITS_KEPT 4

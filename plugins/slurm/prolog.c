@@ -81,8 +81,8 @@ static bool start_report(const struct task *task, const char *spool, char folder
 }
 
 /*
- * Leaves @folder empty unless the report has been started. A child does the work, since no
- * signal interrupts a call to a file system that hangs.
+ * Leaves @folder empty unless the report has been started. A child does the work, since at
+ * best a fatal signal interrupts a call to a file system that hangs.
  */
 static void start_report_in_time(const struct task *task, const char *spool, char folder[PATH_MAX])
 {
@@ -106,33 +106,33 @@ static void start_report_in_time(const struct task *task, const char *spool, cha
 }
 
 /* With --container, Slurm starts the task in a container that does not have the guard. */
-static bool should_guard(void)
+static bool find_guard(char guard[PATH_MAX])
 {
-	return usrc_guard_is_wanted() && !getenv("SLURM_CONTAINER");
+	return usrc_guard_is_wanted() && !getenv("SLURM_CONTAINER") &&
+	       find_own_file(RELATIVE_LIBDIR "/", "../../lib/", USRC_GUARD_LIBRARY, guard) &&
+	       usrc_can_preload(guard);
 }
 
 /* Returns whether the task will load a guard. The user's own libraries stay, and come first. */
 static bool set_preload_list(void)
 {
-	const char *inherited = getenv("LD_PRELOAD") ?: "";
-	char *list = strdupa(inherited), guard[PATH_MAX];
-	bool had_guard;
+	char *list = strdupa(getenv("LD_PRELOAD") ?: ""), guard[PATH_MAX];
 
 	/* Slurm's lines have no way of quoting. */
 	if (strchr(list, '\n'))
 		return false;
-	had_guard = usrc_preload_list_remove(list, USRC_GUARD_LIBRARY);
+	usrc_preload_list_remove(list, USRC_GUARD_LIBRARY);
 	/* The user has chosen --cache, whose library has a guard in it. */
 	if (usrc_preload_list_remove(strdupa(list), USRC_CACHE_LIBRARY)) {
 		tell_slurm("LD_PRELOAD", list);
-		return should_guard();
+		return usrc_guard_is_wanted();
 	}
-	if (should_guard() && find_own_file(RELATIVE_LIBDIR "/", "../../lib/", USRC_GUARD_LIBRARY, guard) &&
-	    usrc_can_preload(guard)) {
+	if (find_guard(guard)) {
 		printf("export LD_PRELOAD=%s%s%s\n", list, *list ? ":" : "", guard);
 		return true;
 	}
-	if (had_guard)
+	/* An outer task's guard must go, unless the user insists on having one. */
+	if (getenv(USRC_TASK_VARIABLE) && !getenv(USRC_REQUIRE_VARIABLE))
 		tell_slurm("LD_PRELOAD", list);
 	return false;
 }
@@ -160,11 +160,11 @@ int main(int argc, char **argv)
 		return EXIT_SUCCESS;
 	}
 	is_guarded = set_preload_list();
-	if (is_guarded) {
+	if (is_guarded)
 		let_asan_come_second();
+	if (usrc_guard_is_wanted())
 		start_report_in_time(&task, spool, folder);
-	}
 	tell_slurm(USRC_TASK_VARIABLE, is_guarded ? task.identity : "");
-	tell_slurm(USRC_TASK_REPORT_VARIABLE, folder);
+	tell_slurm(USRC_TASK_REPORT_VARIABLE, is_guarded ? folder : "");
 	return EXIT_SUCCESS;
 }

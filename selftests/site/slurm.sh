@@ -98,6 +98,7 @@ test_a_cancelled_job_leaves_its_verdict() {
 test_a_user_can_opt_out() {
 	new_spool
 	USRCACHE_GUARD=off moves_old_bytes alice "${MPI[@]}" "$MPI_STALE"
+	as $ALICE sbatch --quiet --wait -o /tmp/exported.out --export=USRCACHE_GUARD=off --wrap 'srun /bin/true'
 	[ -z "$(ls $SPOOL)" ]
 }
 
@@ -166,6 +167,7 @@ test_a_container_gets_no_complaint() {
 	cp -L --parents /bin/echo /lib/x86_64-linux-gnu/libc.so.6 /lib64/ld-linux-x86-64.so.2 /tmp/image
 	PATH=$APPTAINER/bin:$PATH job srun --quiet apptainer --silent exec /tmp/image /bin/echo inside
 	[ "$(</tmp/output)" = inside ]
+	REPORTS=$SPOOL report '.processes == 1 and (.notes[0].note | test("in a container"))'
 }
 
 test_a_node_without_the_module() {
@@ -182,8 +184,12 @@ test_a_node_without_the_guard() {
 	new_spool
 	busybox mount -t tmpfs empty "$PREFIX/lib"
 	trap 'busybox umount "$PREFIX/lib"' EXIT
+	export USRCACHE_TASK=1:1
 	alice srun --quiet --export=ALL,LD_PRELOAD="$GUARD_LIBRARY" echo quiet
 	[ "$(</tmp/output)" = quiet ]
+	job_report '.note | test("never loaded the guard")'
+	USRCACHE_RUN_REQUIRE=1 alice srun --quiet --export=ALL,LD_PRELOAD="$GUARD_LIBRARY" printenv LD_PRELOAD
+	said "$GUARD_LIBRARY"
 }
 
 test_a_missing_spool() {
@@ -214,19 +220,16 @@ test_a_spool_that_fills_during_the_job() {
 	[ -n "$(find $SPOOL -name '*.json' -empty)" ]
 }
 
-has_spoken() { [ -s /tmp/output ]; }
-
+# Nobody answers this file system's requests. As with NFS, only a fatal signal ends the wait.
 test_a_spool_that_hangs() {
 	new_spool
-	busybox mount --bind "$USRCACHE_TEST_DIR" $SPOOL
-	trap 'fsfreeze -u $SPOOL 2>/dev/null || true; busybox umount -l $SPOOL' EXIT
-	fsfreeze -f $SPOOL
-	rm -f /tmp/output
-	alice srun --quiet printenv LD_PRELOAD &
-	eventually has_spoken
-	fsfreeze -u $SPOOL
-	wait $!
+	modprobe -C /dev/null -d "$KERNEL" fuse
+	exec 9<>/dev/fuse
+	busybox mount -i -t fuse -o fd=9,rootmode=41777,user_id=0,group_id=0,allow_other spool $SPOOL
+	trap 'exec 9>&-; busybox umount -l $SPOOL' EXIT
+	alice srun --quiet printenv LD_PRELOAD 9>&-
 	[ "$(</tmp/output)" = "$GUARD_LIBRARY" ]
+	eventually node_is_idle
 }
 
 test_users_cannot_touch_each_others_reports() {

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "helpers/util.h"
 #include "report/process.h"
@@ -49,6 +50,11 @@ static void send(void)
 	dprintf(STDOUT_FILENO, "sent\n");
 }
 
+static void run_out_of_descriptors(void)
+{
+	must(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){}));
+}
+
 static void get_sigterm(void)
 {
 	raise(SIGTERM);
@@ -80,6 +86,7 @@ int main(int argc, char **argv)
 		{ "segment", make_a_segment },
 		{ "attach", attach },
 		{ "send", send },
+		{ "nofile", run_out_of_descriptors },
 		{ "TERM", get_sigterm },
 		{ "KILL", get_sigkill },
 		{ "stay", stay },

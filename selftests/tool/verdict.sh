@@ -216,3 +216,12 @@ test_verdict_reads_release_1_1() {
 	sum old
 	json old '[.protected, .stale_hits_prevented, .hits, .processes] == [true, 1, 9, 3]'
 }
+
+test_a_verdict_that_cannot_be_corrected_is_withdrawn() {
+	mkdir withdrawn
+	USRCACHE_RUN_REPORT=$PWD/withdrawn record killed "$PRETENDER" guarded nofile unguarded KILL
+	exited killed 137
+	record sum "$USRCACHE" report withdrawn
+	exited sum 1
+	grep 'it is empty' sum.err
+}
