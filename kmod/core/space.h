@@ -13,6 +13,7 @@
 
 struct usrcache_sharer;
 struct usrcache_space;
+struct usrcache_watch;
 
 /**
  * struct usrcache_invalidation - A change to the page tables that is in progress
@@ -83,6 +84,7 @@ struct usrcache_sharer_ops {
  *          with release ordering, so it can be read without the lock too.
  * @sharer_ops: Its callbacks, which are set before it.
  * @unpin_queue: Dead watches whose unpinning has been put off: see watch/unpin.c.
+ * @unpinning: The one that has left that queue and is being unpinned, or NULL.
  * @charge_lock: Serialises the charging of watches. Only the owner's tasks take it.
  * @unpin_lock: Held to take a watch from @unpin_queue, and until it is unpinned. It nests
  *              inside a context's mutex, and its holder never waits for the address space.
@@ -109,6 +111,7 @@ struct usrcache_space {
 	struct usrcache_sharer *sharer;
 	const struct usrcache_sharer_ops *sharer_ops;
 	struct list_head unpin_queue;
+	const struct usrcache_watch *unpinning;
 
 	struct mutex charge_lock;	/* see above */
 	struct mutex unpin_lock;	/* see above */

@@ -29,14 +29,14 @@ static void unpin_now(struct usrcache_watch *watch)
 	usrcache_count(&ctx->counts, USRCACHE_PINNED_BYTES, -((s64)watch->pages.nr << PAGE_SHIFT));
 }
 
-/* Takes a watch off the queue. If another task has done so, it waits until that has finished. */
+/* Takes a watch off the queue. If another task is unpinning it, it waits until that has finished. */
 static void take_back(struct usrcache_watch *watch)
 {
 	struct usrcache_space *space = watch->ctx->space;
 	bool taken;
 
 	spin_lock(&space->lock);
-	taken = list_empty(&watch->unpin_node);
+	taken = space->unpinning == watch;
 	list_del_init(&watch->unpin_node);
 	spin_unlock(&space->lock);
 	if (taken) {
@@ -102,10 +102,16 @@ static bool unpin_first(struct usrcache_space *space)
 	watch = list_first_entry_or_null(&space->unpin_queue, struct usrcache_watch, unpin_node);
 	if (watch)
 		list_del_init(&watch->unpin_node);
+	space->unpinning = watch;
 	spin_unlock(&space->lock);
-	if (watch)
-		unpin_now(watch);
-	return watch;
+	if (!watch)
+		return false;
+
+	unpin_now(watch);
+	spin_lock(&space->lock);
+	space->unpinning = NULL;
+	spin_unlock(&space->lock);
+	return true;
 }
 
 /**

@@ -7,9 +7,9 @@
 #include "watch/device.h"
 
 /*
- * An open file remembers a signal for asynchronous I/O, and reading that back is the
- * cheapest question that one can ask about a descriptor. The device never sends the
- * signal, and no program would choose this one for a file of its own.
+ * This tells our descriptor from others where the module gives its opens no id. An open file
+ * remembers a signal for asynchronous I/O, which can be read back. The device never sends
+ * the signal, and no program would choose this one for a file of its own.
  */
 #define OUR_MARK SIGSTOP
 
@@ -20,10 +20,10 @@
 #define LOST_COUNT (1ULL << 63)
 
 /*
- * The mark cannot tell our opens apart, and a process may have several copies of this
- * library. If the program closed one open's descriptor and a second open got the number,
- * the first would go on using it. So each open reserves its number, with a lock on a byte
- * of the device file. That lasts as long as the open, which its mapping keeps alive.
+ * Neither the mark nor a watch's id tells our opens apart, and a process may have several
+ * copies of this library. If the program closed one open's descriptor and a second open got
+ * the number, the first would go on using it. So each open reserves its number, with a lock
+ * on a byte of the device file. That lasts as long as the open, which its mapping keeps alive.
  */
 static bool reserve_number(int fd)
 {
@@ -92,15 +92,24 @@ int usrc_device_open(struct usrc_device *device)
 	return err;
 }
 
-/* In this order: once an open has been found lost, a newer one may take its number. */
-static bool has_our_mark(const struct usrc_device *device)
+static bool leads_to_our_open(const struct usrc_device *device)
 {
-	return syscall(SYS_fcntl, device->fd, F_GETSIG) == OUR_MARK && !load_acquire(&device->lost);
+	struct usrcache_ioc_info info = { .size = sizeof(info) };
+
+	if (!device->open_id)
+		return syscall(SYS_fcntl, device->fd, F_GETSIG) == OUR_MARK;
+	return !syscall(SYS_ioctl, device->fd, USRCACHE_IOC_INFO, &info) && info.out_open_id == device->open_id;
+}
+
+/* In this order: once an open has been found lost, a newer one may take its number. */
+static bool is_still_ours(const struct usrc_device *device)
+{
+	return leads_to_our_open(device) && !load_acquire(&device->lost);
 }
 
 void usrc_device_close(struct usrc_device *device)
 {
-	if (has_our_mark(device))
+	if (is_still_ours(device))
 		syscall(SYS_close, device->fd);
 	(void)unhooked(munmap, (void *)device->page, usrc_page_size());
 	usrc_pages_free(device->gates, usrc_page_size());
@@ -164,7 +173,7 @@ static void replace_page(const struct usrc_device *device)
 
 bool usrc_device_is_open(struct usrc_device *device)
 {
-	if (likely(has_our_mark(device)))
+	if (likely(is_still_ours(device)))
 		return true;
 	if (!__atomic_exchange_n(&device->lost, true, __ATOMIC_SEQ_CST))
 		replace_page(device);

@@ -29,11 +29,10 @@ int usrc_watch_add(struct usrc_client *client, struct usrc_watch *watch,
 
 	if (!mailbox)
 		return -EBADF;
-	if (mailbox->channel->device.version >= 3) {
+	if (mailbox->channel->device.version >= 3)
 		arg.flags |= USRCACHE_WATCH_SHARED;
-		if (flags & USRC_WATCH_MAY_KEEP && range->len >= KEEP_BYTES)
-			arg.flags |= USRCACHE_WATCH_KEEP;
-	}
+	if (range->len >= KEEP_BYTES && flags & USRC_WATCH_MAY_KEEP && mailbox->channel->device.version >= 4)
+		arg.flags |= USRCACHE_WATCH_KEEP;
 	arg.cookie = (uint64_t)mailbox->number << USRC_COOKIE_BITS | range->cookie;
 	while ((err = usrc_device_watch(&mailbox->channel->device, &arg))) {
 		shortage.resource = err == -EMLINK ? USRC_OVERLAP : USRC_WATCHES;

@@ -10,6 +10,9 @@
 #define NV_ESC_RM_VID_HEAP_CONTROL 0x4a
 #define NV_ERR_NO_MEMORY 0x51
 
+/* Another thread's release of host memory also ends a round, and is of no use here. */
+#define FRUITLESS_ROUNDS 2
+
 #define REQUEST(number, size) _IOC(_IOC_READ | _IOC_WRITE, 'F', number, size)
 #define LARGEST_SIZE 184
 
@@ -57,13 +60,18 @@ int usrc_nvidia_allocate(int fd, unsigned long request, void *arg)
 	struct usrc_shortage shortage = usrc_shortage_begin(USRC_DEVICE_ALLOCATION, FIRST_ROUND_BYTES);
 	size_t size = _IOC_SIZE(request);
 	char original[LARGEST_SIZE];
-	int ret;
+	int ret, fruitless = 0;
 
 	if (!arg)
 		return usrc_next(ioctl)(fd, request, arg);
 	memcpy(original, arg, size);
-	while (!(ret = usrc_next(ioctl)(fd, request, arg)) && found_no_room(request, arg) &&
-	       usrc_budget_reclaim(NULL, &shortage))
+	while (!(ret = usrc_next(ioctl)(fd, request, arg)) && found_no_room(request, arg)) {
+		size_t freed = shortage.bytes_freed;
+
+		if (!usrc_budget_reclaim(NULL, &shortage) ||
+		    (shortage.bytes_freed == freed && fruitless++ == FRUITLESS_ROUNDS))
+			break;
 		memcpy(arg, original, size);
+	}
 	return ret;
 }

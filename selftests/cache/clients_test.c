@@ -228,6 +228,18 @@ TEST_F(clients, no_watch_is_made_through_an_open_that_replaced_ours)
 	EXPECT_FALSE(CACHED(0, 0));
 }
 
+TEST_F(clients, no_death_is_read_from_another_open_of_the_librarys)
+{
+	int shared = the_open(), own;
+
+	TOUCH(0, 0);
+	ASSERT_EQ(0, usrcache_fd(self->caches[1], &own));
+	close(shared);
+	must(dup2(the_open(), shared) == shared);
+	map_anon(BUFFER(0), LEN);
+	EXPECT_FALSE(CACHED(0, 0));
+}
+
 static int export(struct usrcache_peer *peer, char *buffer, struct usrcache_token *token)
 {
 	return usrcache_peer_export(peer, buffer, LEN, USRCACHE_PEER_READ, token);

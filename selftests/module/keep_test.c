@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 
 #include "helpers/harness.h"
-#include "helpers/util.h"
+#include "helpers/memory.h"
 
 #define LEN (2UL << 20)
 #define KEEP (USRCACHE_WATCH_WRITE | USRCACHE_WATCH_KEEP)
@@ -97,19 +97,69 @@ TEST_F(keep, its_pins_neither_exceed_the_memlock_limit_nor_keep_a_watch_out)
 	EXPECT_EQ(-EDQUOT, dev_watch(self->fd, self->buffer, PAGE, KEEP, NULL));
 }
 
-/* The worker is due 10 ms after the death, so some of these find it at work. */
-TEST_F(keep, removal_and_close_leave_no_pin_to_the_worker)
+/* Root can pin so much that a test has time to act while the worker unpins it. */
+static size_t long_len(void)
 {
-	for (int i = 0; i < 60; i++) {
-		int other = dev_open();
-		uint64_t id = dead_watch(self->fd, self->buffer, LEN);
+	return may_pin(64 * LEN + PAGE) ? 64 * LEN : LEN;
+}
 
-		dead_watch(other, self->buffer, LEN);
-		usleep(i * 300);
+static char *map_small_pages(size_t len)
+{
+	char *buffer = map_anon(NULL, len);
+
+	madvise(buffer, len, MADV_NOHUGEPAGE);
+	return buffer;
+}
+
+/* Nobody reads these, and one open's worker finds the other's at work. */
+TEST_F(keep, every_open_has_its_pins_released)
+{
+	const size_t len = long_len();
+	char *buffer = map_small_pages(len);
+	int other = dev_open();
+
+	ASSERT_EQ(0, dev_watch(self->fd, buffer, len, KEEP, NULL));
+	ASSERT_EQ(0, dev_watch(other, buffer, PAGE, KEEP, NULL));
+	map_anon(buffer, PAGE);
+	EXPECT_TRUE(eventually(!dev_info(self->fd, "pinned_bytes") && !dev_info(other, "pinned_bytes")));
+}
+
+/* The worker unpins in order, so once the short watch has gone, it is at work on the long one. */
+TEST_F(keep, removal_and_close_wait_for_the_worker)
+{
+	const size_t len = long_len();
+	char *buffer = map_small_pages(len);
+
+	for (int i = 0; i < 8; i++) {
+		int other = dev_open();
+		uint64_t id;
+
+		ASSERT_EQ(0, dev_watch(other, buffer, len, KEEP, &id));
+		dead_watch(self->fd, self->buffer, PAGE);
+		map_anon(buffer, PAGE);
+		ASSERT_EQ(1, dev_drain(other));
+		while (dev_info(self->fd, "pinned_bytes"))
+			;
+		if (i % 2) {
+			ASSERT_EQ(0, dev_unwatch(other, id));
+			ASSERT_EQ(0, dev_info(other, "pinned_bytes"));
+		}
 		close(other);
-		ASSERT_EQ(0, dev_unwatch(self->fd, id));
-		ASSERT_EQ(0, dev_info(self->fd, "pinned_bytes"));
 	}
+}
+
+TEST_F(keep, a_hugetlb_twin_is_unpinned_by_the_read)
+{
+	struct memory huge = {};
+
+	hugetlb_memory(&huge);
+	if (huge.missing)
+		SKIP(return, "needs %s", huge.missing);
+	for (int i = 0; i < 2; i++)
+		ASSERT_EQ(0, dev_watch(self->fd, huge.addr, LEN, KEEP, NULL));
+	must(!munmap(huge.addr, HUGE_PAGE));
+	ASSERT_EQ(2, dev_drain(self->fd));
+	EXPECT_EQ(0, dev_info(self->fd, "pinned_bytes"));
 }
 
 TEST_HARNESS_MAIN

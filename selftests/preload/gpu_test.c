@@ -178,6 +178,33 @@ TEST(full_gpu_costs_only_its_idle_entries)
 	EXPECT_EQ(1, HITS());
 }
 
+/* The entry that the last call left is deregistered. */
+static void replace_host_entry(void)
+{
+	rig.buffer = map_anon(rig.buffer, LEN);
+	must(!ibv_dereg_mr(ibv_reg_mr(rig.pd, rig.buffer, LEN, LOCAL)));
+}
+
+/* Each of the driver's answers comes with a release of host memory, as from a busy thread. */
+static void refuse_and_release(uint32_t *words)
+{
+	driver.requests++;
+	words[allocations[0].status] = NV_ERR_NO_MEMORY;
+	replace_host_entry();
+}
+
+TEST(releases_of_host_memory_do_not_prolong_a_refusal)
+{
+	uint32_t words[46] = {};
+
+	open_rig();
+	replace_host_entry();
+	nvidia_serve = refuse_and_release;
+	must(!ioctl(NVIDIA_FD, allocations[0].request, words));
+	EXPECT_EQ(NV_ERR_NO_MEMORY, words[allocations[0].status]);
+	EXPECT_GE(3, driver.requests);
+}
+
 TEST(remote_key_does_not_open_the_allocation)
 {
 	struct ibv_mr *mr;

@@ -40,7 +40,7 @@ test_status_of_a_ready_node() {
 				"parts"] and
 			all(.checks[]; del(.detail) == {result: "ok", remedy: null} and .detail > "")'
 		json "$name" "del(.checks) == {ready: true, module_loaded: true,
-			module_version: \"$(cut -d ' ' -f 2 version.out)\", interface_version: 3,
+			module_version: \"$(cut -d ' ' -f 2 version.out)\", interface_version: 4,
 			module_lacks: [], memlock_bytes: null, secure_boot: false, ptrace_scope: 0,
 			rdma_ports: [{device: \"rxe0\", port: 1, state: \"ACTIVE\",
 				link_layer: \"Ethernet\"}]}"
@@ -82,7 +82,7 @@ test_status_of_a_device_that_does_not_work() {
 
 test_status_without_sysfs() {
 	verdict no-sysfs 0 module ok
-	json no-sysfs '.module_version == null and .interface_version == 3'
+	json no-sysfs '.module_version == null and .interface_version == 4'
 	json no-sysfs '.module_lacks == null and .checks.parts.result == "skipped"'
 }
 

@@ -53,7 +53,7 @@
 #define USRCACHE_DEVICE "/dev/usrcache"
 
 /* Rises when the interface gains something. Nothing is ever taken away. */
-#define USRCACHE_INTERFACE_VERSION 3
+#define USRCACHE_INTERFACE_VERSION 4
 
 #define USRCACHE_IOC_TYPE 0xBB
 
@@ -113,7 +113,7 @@ struct usrcache_death {
  * @out_max_overlap: How many of them may cover one address.
  * @out_rights: The &enum usrcache_grant_rights that a grant may have at present.
  * @out_open_id: Names this open, and no other since the module was loaded. It is zero
- *               only before interface version 3.
+ *               only before interface version 4.
  *
  * Any address space may ask.
  */
@@ -139,7 +139,7 @@ struct usrcache_ioc_info {
  *                       USRCACHE_IOC_UNWATCH, and takes no time to unpin it unless it has
  *                       hugetlb pages. The pins go when it is removed, when a new watch needs
  *                       their part of RLIMIT_MEMLOCK, or else shortly. Until it is removed it
- *                       counts for max_watches and max_overlap. From interface version 3 on.
+ *                       counts for max_watches and max_overlap. From interface version 4 on.
  */
 enum usrcache_watch_flags {
 	USRCACHE_WATCH_WRITE = 1 << 0,
@@ -569,7 +569,7 @@ enum usrcache_tally_flags {
  *
  * A tally counts events that only user space can see, for the whole node, from the
  * loading of the module. The module gives the numbers no meaning, and anyone may add.
- * From interface version 3 on.
+ * From interface version 4 on.
  */
 struct usrcache_ioc_tally {
 	__u32 size;
