@@ -76,6 +76,19 @@ static void make_buffers(void)
 	pinned_at_start = pinned();
 }
 
+/* A runtime's start leaves holes in the heap that differ from run to run. malloc() would use them first. */
+static void fill_holes_in_heap(void)
+{
+	const size_t mapped = mallinfo2().hblks;
+	static void *volatile last;
+
+	do {
+		last = malloc(6 * MESSAGE_BYTES);
+		must(last);
+	} while (mallinfo2().hblks == mapped);
+	free(last);
+}
+
 void send_patterns(void)
 {
 	make_buffers();
@@ -85,6 +98,7 @@ void send_patterns(void)
 	/* Each free() then unmaps, which is what the runtime's own hooks are for. */
 	mallopt(M_MMAP_THRESHOLD, MESSAGE_BYTES);
 	malloc_trim(0);
+	fill_holes_in_heap();
 	run("malloc and free", allocated, MESSAGES);
 }
 
