@@ -5,11 +5,11 @@
 
 ALICE=1000 BOB=1001
 
-# overlay FOLDER: makes one of the host's folders writable, with Slurm's files in it.
+# overlay FOLDER: makes one of the host's folders writable.
 overlay() {
 	mkdir -p "/run/overlay$1"/{upper,work}
 	busybox mount -t overlay overlay "$1" \
-		-o "lowerdir=$SLURM$1:$1,upperdir=/run/overlay$1/upper,workdir=/run/overlay$1/work"
+		-o "lowerdir=$1,upperdir=/run/overlay$1/upper,workdir=/run/overlay$1/work"
 }
 
 install_slurm() {
@@ -19,6 +19,7 @@ install_slurm() {
 	overlay /usr
 	overlay /etc
 	overlay /var
+	cp -R "$SLURM"/usr/{bin,sbin,lib} /usr
 	for program in slurmctld slurmd slurmstepd; do
 		ln -sf $program-wlm /usr/sbin/$program
 	done
