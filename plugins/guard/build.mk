@@ -2,7 +2,7 @@
 # libusrcache-guard.so. It has its own copy of the library, and needs libc alone.
 
 GUARD := $(O)/lib/libusrcache-guard.so
-GUARD_OBJECTS := $(call objects,$(wildcard plugins/guard/*.c plugins/report/*.c))
+GUARD_OBJECTS := $(call objects,$(wildcard plugins/guard/*.c plugins/report/*.c lib/elf/*.c))
 
 # Links a library for LD_PRELOAD. With "now", no hook ever calls the dynamic linker.
 LINK_PRELOADED = $(LINK) -shared -Wl,-soname,$(@F),--exclude-libs,ALL,-Bsymbolic-functions \

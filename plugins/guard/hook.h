@@ -11,7 +11,7 @@
 #ifndef USRC_GUARD_HOOK_H
 #define USRC_GUARD_HOOK_H
 
-#include "object.h"
+#include "elf/object.h"
 #include "report/summary.h"
 
 /* A function that we stand in for. */

@@ -2,7 +2,7 @@
 #include <dlfcn.h>
 #include <link.h>
 
-#include "guard/object.h"
+#include "elf/object.h"
 #include "real.h"
 
 struct usrc_verbs_calls usrc_verbs;

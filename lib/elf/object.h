@@ -6,8 +6,8 @@
  * library's relocation and its constructors, which dlopen() would start out of order, and
  * dlsym() does not see a library that was loaded with RTLD_LOCAL.
  */
-#ifndef USRC_GUARD_OBJECT_H
-#define USRC_GUARD_OBJECT_H
+#ifndef USRC_ELF_OBJECT_H
+#define USRC_ELF_OBJECT_H
 
 #include <link.h>
 

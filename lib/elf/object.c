@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "object.h"
+#include "elf/object.h"
 
 /* In a symbol's version number, this marks any version but the default. */
 #define VERSION_HIDDEN 0x8000
