@@ -30,6 +30,7 @@ struct miss {
 	uintptr_t start, end;	/* of the allocations that the request touches */
 	struct identity identity;	/* the miss owns the span, until an entry does */
 	bool was_too_large;	/* an earlier miss could not have the whole of them */
+	bool keeps_no_part;	/* an entry over less than the whole of them may not stay idle */
 };
 
 /* The work on one plan with the module and the adapter, which is done without the lock. */

@@ -3,7 +3,7 @@
 #include "core/loaded.h"
 
 #define KNOWN_FLAGS (USRCACHE_DEFER_DEREG | USRCACHE_EAGER | USRCACHE_NO_MERGE | USRCACHE_NO_FORK | \
-		     USRCACHE_RETRY_DEREG)
+		     USRCACHE_RETRY_DEREG | USRCACHE_DEREG_IN_FREE)
 
 static int check_attr(const struct usrcache_attr *attr)
 {

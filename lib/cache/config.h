@@ -36,6 +36,12 @@ static inline bool confines_callbacks(const struct cache_config *config)
 	return config->attr.flags & USRCACHE_DEFER_DEREG || config->driver.confine_callbacks;
 }
 
+/* Tells whether it may run inside a provider's free. */
+static inline bool deregisters_in_free(const struct cache_config *config)
+{
+	return config->attr.flags & USRCACHE_DEREG_IN_FREE && !confines_callbacks(config);
+}
+
 static inline bool is_shortage(int err)
 {
 	return err == -ENOMEM || err == -ENOSPC || err == -EAGAIN;

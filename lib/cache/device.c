@@ -22,11 +22,12 @@ static void plan_least(struct usrcache *cache, const struct miss *miss, struct p
 	const struct bounds bounds = {
 		.low = miss->start,
 		.high = miss->end,
-		.max_bytes = cache->ranges.device.max_bytes,
+		.max_bytes = limits_of(cache)->device_limit_is_default ? SIZE_MAX : cache->ranges.device.max_bytes,
 		.is_followed = limits_of(cache)->monitor != USRCACHE_MONITOR_NONE,
 	};
 
 	usrc_plan_least(least, config_of(cache), miss->request, &bounds);
+	least->over_limit = miss->keeps_no_part && plan_len(least) < miss->end - miss->start;
 }
 
 /* How many bytes the cache would grow by, since a new entry replaces those that it covers. */
@@ -36,7 +37,8 @@ static size_t growth(const struct kind *device, const struct miss *miss, const s
 	const struct entry *entry;
 
 	tree_for_each(entry, device->tree, plan->start, plan->end)
-		if (entry->state == ENTRY_LIVE && !entry->identity.span == !miss->identity.span &&
+		if (entry->state == ENTRY_LIVE && !cold_of(entry)->over_limit &&
+		    !entry->identity.span == !miss->identity.span &&
 		    access_allows(plan->access, entry->reg.access) &&
 		    entry_start(entry) >= plan->start && entry_end(entry) <= plan->end)
 			bytes -= min_size(bytes, entry->reg.len);
@@ -102,7 +104,8 @@ static bool widen(struct usrcache *cache, const struct miss *miss, struct plan *
 	usrc_identity_before_growth(cache, whole ? miss->end - miss->start : len);
 	if (!whole || !plan_whole(cache, miss, plan)) {
 		usrc_plan_add_rights(plan, &cache->ranges.device);
-		clear_way(cache, miss, plan);
+		if (!plan->over_limit)
+			clear_way(cache, miss, plan);
 	}
 	return plan_len(plan) > len || plan->nr_merged;
 }

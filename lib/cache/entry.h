@@ -100,6 +100,7 @@ struct entry_cold {
 	bool needs_barrier : 1;	/* it is retiring, and another thread's hit may not show yet */
 	bool refused : 1;	/* it is counted among the cache's refused */
 	bool lingering : 1;	/* it is counted in lingering_bytes */
+	bool over_limit : 1;	/* it is eager because there was no room for it: see room.h */
 	bool never_cached : 1;	/* constant: no use of it is ever in the index */
 } __aligned(ENTRY_SIZE);
 

@@ -168,7 +168,9 @@ static int register_plan(struct usrcache *cache, const struct memory_ops *ops, s
 		entry->watch = attempt->watch;
 	entry->reg.handle = attempt->handle;
 	cold_of(entry)->kept = attempt->kept;
-	cold_of(entry)->eager = attempt->eager || attr_of(cache)->flags & USRCACHE_EAGER;
+	cold_of(entry)->over_limit = attempt->plan->over_limit;
+	cold_of(entry)->eager = attempt->eager || attempt->plan->over_limit ||
+				attr_of(cache)->flags & USRCACHE_EAGER;
 	cache->stats.registrations++;
 	cache->stats.device_registrations += !!entry->provider;
 	cache->stats.dmabuf_registrations += attempt->by_dmabuf;

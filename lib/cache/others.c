@@ -46,14 +46,9 @@ static struct usrcache *enter_as_visitor(struct usrc_client *client)
 	return cache;
 }
 
-static bool wants_device_entries(const struct usrc_demand *demand)
-{
-	return demand->resource == USRC_DEVICE_MEMORY || demand->resource == USRC_DEVICE_ALLOCATION;
-}
-
 static bool wants_registrations(const struct usrc_demand *demand)
 {
-	return demand->resource == USRC_REGISTRATIONS || wants_device_entries(demand);
+	return demand->resource == USRC_REGISTRATIONS || demand->resource == USRC_DEVICE_MEMORY;
 }
 
 /* Evicts what can help. A device entry has no watch, and seldom counts as locked memory. */
@@ -61,7 +56,7 @@ static size_t evict_for(struct ranges *ranges, const struct usrc_demand *demand)
 {
 	size_t evicted = 0;
 
-	if (!wants_device_entries(demand))
+	if (demand->resource != USRC_DEVICE_MEMORY)
 		evicted = usrc_evict(ranges, &ranges->host, demand->entries, demand->bytes);
 	if (evicted || !wants_registrations(demand))
 		return evicted;
@@ -95,7 +90,7 @@ static size_t give_way(struct usrc_client *client, const struct usrc_demand *dem
 	size_t freed = 0;
 
 	/* Entries whose memory has been freed go before any that could still be hit. */
-	if (wants_registrations(demand) && demand->resource != USRC_DEVICE_ALLOCATION && !cache->forgetting)
+	if (wants_registrations(demand) && !cache->forgetting)
 		usrc_identity_sweep_for_room(cache, SWEEP_BATCH);
 	if (!demand->own && demand->resource == USRC_WATCHES)
 		freed = give_watches(cache, demand);
@@ -181,16 +176,18 @@ static void evict_idle_private(struct usrcache *cache)
 	}
 }
 
-/* Waits for the deregistrations that other threads are in the middle of. It drops the lock. */
-static void wait_for_deregistrations(struct usrcache *cache, unsigned int *patience)
+/* Waits for other threads that are deregistering entries of @kind in a range. It drops the lock. */
+static void wait_for_deregistrations(struct usrcache *cache, const struct kind *kind, uintptr_t start,
+				     uintptr_t end, unsigned int *patience)
 {
 	const struct entry *entry;
 
 	pool_for_each(entry, &cache->ranges.pool) {
 		uint64_t cookie = cold_of(entry)->cookie;
 
-		while (entry->state == ENTRY_DEREGISTERING && !entry->provider &&
-		       cold_of(entry)->cookie == cookie && *patience) {
+		while (entry->state == ENTRY_DEREGISTERING && cold_of(entry)->cookie == cookie &&
+		       kind_of(&cache->ranges, entry) == kind && entry_start(entry) < end &&
+		       entry_end(entry) > start && *patience) {
 			struct outing outing = usrc_cache_step_out(cache);
 
 			--*patience;
@@ -226,10 +223,39 @@ static bool before_fork(struct usrc_client *client, unsigned int *patience)
 		usrc_retry_refused(cache, SIZE_MAX);
 	}
 	if (cache->callers)
-		wait_for_deregistrations(cache, patience);
+		wait_for_deregistrations(cache, &cache->ranges.host, 0, UINTPTR_MAX, patience);
 	pinned = may_pin_private_memory(&cache->ranges.pool);
 	usrc_cache_unlock(cache);
 	return pinned;
+}
+
+/*
+ * The entries stay tracked, since a provider may name more than it frees, and usrcache_check() must
+ * still ask it. A cache that cannot deregister here is woken, and does so in its next call.
+ */
+static void on_device_free(struct usrc_client *client, uintptr_t start, uintptr_t end)
+{
+	/* A callback that frees would wait for itself. */
+	unsigned int patience = usrc_depth ? 0 : USRC_DEREG_PATIENCE;
+	struct usrcache *cache = cache_of(client);
+	struct ranges *ranges = &cache->ranges;
+	struct entry *entry;
+
+	if (!attr_of(cache)->nr_providers)
+		return;
+	enter_as_visitor(client);
+	tree_for_each(entry, ranges->device.tree, start, end) {
+		if (entry->state != ENTRY_LIVE)
+			continue;
+		usrc_retire(ranges, entry);
+		ranges->device.invalidations++;
+	}
+	if (deregisters_in_free(config_of(cache))) {
+		usrc_deregister(cache, SIZE_MAX);
+		if (cache->callers && load_acquire(&usrc_process->releasing))
+			wait_for_deregistrations(cache, &ranges->device, start, end, &patience);
+	}
+	usrc_cache_unlock(cache);
 }
 
 const struct usrc_client_ops usrc_cache_client_ops = {
@@ -241,6 +267,7 @@ const struct usrc_client_ops usrc_cache_client_ops = {
 	.shrink = shrink,
 	.has_dead = has_dead,
 	.release_dead = release_dead,
+	.on_device_free = on_device_free,
 };
 
 const struct usrc_client_ops usrc_pins_client_ops = {

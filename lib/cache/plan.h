@@ -15,6 +15,7 @@ struct plan {
 	bool is_optional;	/* it is more than was asked, and the miss can do without it */
 	bool may_evict;		/* good entries may go if the adapter or the module has no room */
 	bool must_fit;		/* it has extra pages, and may be used only if the cache has room */
+	bool over_limit;	/* it is to take no room, and end at its last put: see room.h */
 
 	/*
 	 * If no entry overlapped the plan when it was made, the count of insertions that its own entry

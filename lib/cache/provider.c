@@ -2,6 +2,10 @@
 #include "cache/provider.h"
 #include "core/pages.h"
 #include "watch/report.h"
+#include "watch/sweep.h"
+
+/* Idle entries may keep one part in this many of a GPU allocated after it has been freed. */
+#define FREED_PART 16
 
 /* Gives a negative errno, also for bounds that do not hold @addr, start at 0 or wrap. */
 static int query(const struct usrcache_provider *provider, uintptr_t addr,
@@ -9,7 +13,7 @@ static int query(const struct usrcache_provider *provider, uintptr_t addr,
 {
 	int err;
 
-	*allocation = (struct usrcache_allocation) { .size = sizeof(*allocation) };
+	*allocation = (struct usrcache_allocation) { .size = sizeof(*allocation), .on_free = usrc_on_device_free };
 	err = provider->query(provider->ctx, (void *)addr, allocation);
 	if (err)
 		return err > 0 ? -err : err;
@@ -80,7 +84,15 @@ void usrc_providers_meet(struct providers *providers, unsigned int number,
 	uint64_t bytes = allocation->device_bytes ?: USRC_UNKNOWN_DEVICE_BYTES;
 	uint64_t window = allocation->window_bytes;
 
-	if (allocation->flags || *met & bit)
+	if (allocation->flags)
+		return;
+	if (outlives_its_free(providers->config, allocation)) {
+		uint64_t part = allocation->device_bytes ? (bytes - 1) / FREED_PART + 1 : bytes;
+
+		if (!providers->max_freed || part < providers->max_freed)
+			providers->max_freed = part;
+	}
+	if (*met & bit)
 		return;
 	*met |= bit;
 	/* The driver and other processes need some of the window too. */

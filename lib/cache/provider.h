@@ -13,6 +13,7 @@ struct providers {
 	uint64_t devices_met[USRCACHE_MAX_PROVIDERS];	/* a bit for each */
 	size_t capacity;			/* what a cache should keep of them all, or 0 */
 	size_t least_capacity;			/* the same of the smallest */
+	uint64_t max_freed;			/* what it may keep if it cannot let go at a free, or 0 */
 };
 
 #pragma GCC visibility push(hidden)
@@ -44,6 +45,20 @@ static inline const struct usrcache_provider *provider_at(const struct cache_con
 							  unsigned int number)
 {
 	return &config->providers[number - 1];
+}
+
+/* Tells whether an idle entry would keep the allocation's memory allocated after it is freed. */
+static inline bool outlives_its_free(const struct cache_config *config,
+				     const struct usrcache_allocation *allocation)
+{
+	return !allocation->calls_on_free || !deregisters_in_free(config);
+}
+
+/* The default of max_device_bytes, or 0 if no GPU has been met. It needs the cache's lock. */
+static inline size_t providers_default_limit(const struct providers *providers)
+{
+	return providers->max_freed && providers->max_freed < providers->capacity ? providers->max_freed :
+										    providers->capacity;
 }
 
 /* Tells whether the allocation at @addr still has the identity @id. */

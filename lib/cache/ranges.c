@@ -60,6 +60,8 @@ bool usrc_publish(struct ranges *ranges, struct entry *entry)
 	list_add_tail(&cold->link, &kind->lru);
 	kind->entries++;
 	kind->bytes += entry->reg.len;
+	if (cold->over_limit)
+		kind->over_limit_bytes += entry->reg.len;
 	WRITE_ONCE(entry->slow_put, cold->eager);
 	/* Pairs with a hit's acquire of the generation, after which it sees the whole entry. */
 	store_release(&entry->generation, entry_next_generation(entry));
@@ -80,6 +82,8 @@ void usrc_retire(struct ranges *ranges, struct entry *entry)
 	usrc_index_remove(index_of(ranges, entry), entry);
 	kind->entries--;
 	kind->bytes -= entry->reg.len;
+	if (cold->over_limit)
+		kind->over_limit_bytes -= entry->reg.len;
 	list_move_tail(&cold->link, &ranges->retiring);
 	entry->state = ENTRY_RETIRING;
 }

@@ -25,6 +25,7 @@ struct kind {
 	size_t entries, bytes;		/* on that list */
 	size_t nr_refused, refused_bytes;
 	size_t lingering_bytes;		/* see room.h */
+	size_t over_limit_bytes;	/* the part of @bytes that takes no room: see there too */
 	size_t max_bytes;
 	uint64_t evictions, invalidations;
 };
@@ -98,7 +99,7 @@ static inline size_t nr_refused(const struct ranges *ranges)
 /* What a kind counts against its limit. */
 static inline size_t bytes_in_use(const struct kind *kind)
 {
-	return kind->bytes + kind->refused_bytes + kind->lingering_bytes;
+	return kind->bytes - kind->over_limit_bytes + kind->refused_bytes + kind->lingering_bytes;
 }
 
 /* What the cache counts against a quota of the process. */

@@ -19,9 +19,14 @@ static bool fit_own_limits(struct usrcache *cache, const struct entry *entry)
 {
 	struct ranges *ranges = &cache->ranges;
 
-	if (nr_refused(ranges) >= limits_of(cache)->max_entries ||
-	    !usrc_make_room(ranges, kind_of(ranges, entry), entry->reg.len))
+	if (nr_refused(ranges) >= limits_of(cache)->max_entries)
 		return false;
+	if (!cold_of(entry)->over_limit && !usrc_make_room(ranges, kind_of(ranges, entry), entry->reg.len)) {
+		if (!entry->provider || !limits_of(cache)->device_limit_is_default)
+			return false;
+		cold_of(entry)->over_limit = true;
+		cold_of(entry)->eager = true;
+	}
 	while (is_at_max_entries(cache))
 		if (!usrc_evict_one(ranges, NULL, PATIENCE))
 			return false;

@@ -6,6 +6,9 @@
  * it. Under a memlock limit those extra pages could make another registration fail. So there an
  * entry that has left the cache, but lingers because it is held, still takes room, and a merged
  * entry that finds no room is not used. All extra pages together then stay within max_bytes.
+ *
+ * The default limit on device memory is there to bound idle entries. So an entry that does not fit
+ * it is over the limit: it takes no room, serves other gets while it is held, and ends at its last put.
  */
 #ifndef USRC_ROOM_H
 #define USRC_ROOM_H

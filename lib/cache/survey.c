@@ -83,7 +83,10 @@ int usrc_survey(struct usrcache *cache, struct miss *miss)
 
 	usrc_providers_meet(&cache->providers, number, &first);
 	if (limits_of(cache)->device_limit_is_default && cache->providers.capacity)
-		cache->ranges.device.max_bytes = cache->providers.capacity;
+		cache->ranges.device.max_bytes = providers_default_limit(&cache->providers);
+	/* A registration of any part keeps all of a GPU's allocation, which the limit would not count. */
+	miss->keeps_no_part = limits_of(cache)->device_limit_is_default && first.device_bytes &&
+			      outlives_its_free(config_of(cache), &first);
 	miss->provider = number;
 	miss->start = (uintptr_t)first.addr;
 	miss->end = allocation_end(&first);

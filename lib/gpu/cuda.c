@@ -23,7 +23,11 @@
 #include "core/error.h"
 #include "gpu/cuda_api.h"
 #include "gpu/driver.h"
+#include "gpu/uvm.h"
 #include "gpu/vendors.h"
+
+/* CUDA takes device memory from its kernel driver in aligned multiples of this. */
+#define GRANULE (2ULL << 20)
 
 static struct cuda_calls cuda;
 
@@ -248,6 +252,26 @@ static void describe_gpu(unsigned int ordinal, struct usrcache_allocation *alloc
 	allocation->window_bytes = READ_ONCE(gpus[ordinal].window);
 }
 
+/*
+ * CUDA gives back a whole mapping at a time, and cuts small allocations and those of a pool from
+ * larger mappings. An older driver does not name the mapping, so there the allocation stands for it.
+ */
+static void listen_for_free(const void *addr, struct usrcache_allocation *allocation)
+{
+	unsigned long long start = 0;
+	size_t len = 0;
+
+	if (allocation->size < offsetofend(struct usrcache_allocation, calls_on_free) || !allocation->on_free)
+		return;
+	if (cuda.cuPointerGetAttribute(&start, CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR, (uintptr_t)addr) ||
+	    cuda.cuPointerGetAttribute(&len, CU_POINTER_ATTRIBUTE_MAPPING_SIZE, (uintptr_t)addr) ||
+	    (uintptr_t)addr - start >= len) {
+		start = (uintptr_t)allocation->addr & -GRANULE;
+		len = (uintptr_t)allocation->addr + allocation->len - start;
+	}
+	allocation->calls_on_free = usrc_uvm_listen(start, start + len, allocation->on_free);
+}
+
 static int cuda_query(void *ctx, const void *addr, struct usrcache_allocation *allocation)
 {
 	unsigned long long base;
@@ -281,8 +305,10 @@ static int cuda_query(void *ctx, const void *addr, struct usrcache_allocation *a
 	allocation->len = len;
 	allocation->id = pointer.id;
 	allocation->flags = cacheable ? 0 : USRCACHE_ALLOCATION_NO_CACHE;
-	if (cacheable)
+	if (cacheable) {
 		describe_gpu(pointer.ordinal, allocation);
+		listen_for_free(addr, allocation);
+	}
 	return 0;
 }
 

@@ -30,6 +30,8 @@ enum {
 	CU_POINTER_ATTRIBUTE_RANGE_START_ADDR = 11,	/* unsigned long long */
 	CU_POINTER_ATTRIBUTE_RANGE_SIZE = 12,		/* size_t */
 	CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE = 17,	/* void * */
+	CU_POINTER_ATTRIBUTE_MAPPING_SIZE = 18,		/* size_t */
+	CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR = 19,	/* unsigned long long */
 };
 
 enum {

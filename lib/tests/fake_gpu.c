@@ -34,6 +34,7 @@ static int gpu_query(void *gpu, const void *addr, struct usrcache_allocation *al
 {
 	if (allocation->size != sizeof(*allocation) || allocation->flags)
 		abort();
+	__atomic_store_n(&((struct fake_gpu *)gpu)->on_free, allocation->on_free, __ATOMIC_RELAXED);
 	return answer(gpu, GPU_QUERY, addr, allocation);
 }
 
@@ -74,9 +75,18 @@ void gpu_init(struct fake_gpu *gpu, struct usrcache_attr *attr)
 
 static void free_locked(struct fake_gpu *gpu, void *addr, size_t len)
 {
-	for (size_t i = gpu->count; i--;)
-		if (overlaps(&gpu->allocations[i], addr, len))
-			gpu->allocations[i] = gpu->allocations[--gpu->count];
+	usrcache_on_free_t on_free = __atomic_load_n(&gpu->on_free, __ATOMIC_RELAXED);
+
+	for (size_t i = gpu->count; i--;) {
+		struct usrcache_allocation *allocation = &gpu->allocations[i];
+
+		if (!overlaps(allocation, addr, len))
+			continue;
+		/* As in a real driver, a call of the provider from here would never return. */
+		if (allocation->calls_on_free && on_free)
+			on_free(allocation->addr, allocation->len);
+		*allocation = gpu->allocations[--gpu->count];
+	}
 }
 
 uint64_t gpu_alloc(struct fake_gpu *gpu, void *addr, size_t len, uint64_t flags)
@@ -91,7 +101,7 @@ uint64_t gpu_alloc(struct fake_gpu *gpu, void *addr, size_t len, uint64_t flags)
 	id = gpu->last_id++;
 	gpu->allocations[gpu->count++] = (struct usrcache_allocation) {
 		sizeof(struct usrcache_allocation), addr, len, id, flags,
-		gpu->device, gpu->device_bytes, gpu->window_bytes
+		gpu->device, gpu->device_bytes, gpu->window_bytes, NULL, gpu->calls_on_free
 	};
 	pthread_mutex_unlock(&gpu->lock);
 	return id;

@@ -24,10 +24,11 @@ struct fake_gpu {
 	size_t count;
 	uint64_t last_id;
 	long calls[GPU_CALLS];
+	usrcache_on_free_t on_free;	/* atomic; what the last query gave */
 
 	/* The test sets these. The hook runs after the answer has been found, and with no lock. */
 	int errors[GPU_CALLS];
-	uint64_t device, device_bytes, window_bytes;	/* for the allocations that follow */
+	uint64_t device, device_bytes, window_bytes, calls_on_free;	/* for the allocations that follow */
 	void (*on_call)(struct fake_gpu *gpu, enum gpu_call call);
 	struct usrcache *cache;
 	void *arg;

@@ -19,6 +19,19 @@ static struct fake_gpu gpu;
 	REMAKE_GPU();			\
 } while (0)
 
+/* In pages. */
+#define MIB ((1UL << 20) / PAGE)
+#define GIB (1024 * MIB)
+
+/* Its provider tells of frees, and its cache may deregister in them, unless the test undoes that. */
+#define WITH_LARGE_GPU() do {				\
+	self->attr.flags |= USRCACHE_DEREG_IN_FREE;	\
+	WITH_GPU();					\
+	gpu.calls_on_free = 1;				\
+	gpu.device_bytes = 80 * GIB * PAGE;		\
+	gpu.window_bytes = 128 * GIB * PAGE;		\
+} while (0)
+
 #define ALLOC(first, pages) gpu_alloc(&gpu, AT(first), (pages) * PAGE, 0)
 #define FREE(first, pages) gpu_free(&gpu, AT(first), (pages) * PAGE)
 

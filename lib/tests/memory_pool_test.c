@@ -1,19 +1,18 @@
 // SPDX-License-Identifier: MIT
-/* Large pools of device memory: the default limit, registering once, and what is kept once freed. */
+/* Large pools of device memory: the default limit, registering once, and finding freed entries. */
 #include "cache/cache.h"
 #include "gpu_fixture.h"
-
-#define MIB ((1UL << 20) / PAGE)
-#define GIB (1024 * MIB)
 
 /* PyTorch's expandable segments are mapped in pieces of this size. */
 #define MAPPING (20 * MIB)
 #define MAPPINGS 3000
 
-#define WITH_LARGE_GPU() do {			\
-	WITH_GPU();				\
-	gpu.device_bytes = 80 * GIB * PAGE;	\
-	gpu.window_bytes = 128 * GIB * PAGE;	\
+/* The program has set a limit that takes in the whole GPU, though nothing tells of frees. */
+#define WITH_SILENT_GPU() do {						\
+	if (!self->attr.max_device_bytes)				\
+		self->attr.max_device_bytes = 80 * GIB * PAGE;		\
+	WITH_LARGE_GPU();						\
+	gpu.calls_on_free = 0;						\
 } while (0)
 
 static void map_segment(void)
@@ -70,7 +69,7 @@ TEST_F_TIMEOUT(cache, a_hit_across_mappings_takes_no_lock, 60)
 {
 	long calls;
 
-	WITH_LARGE_GPU();
+	WITH_SILENT_GPU();
 	map_segment();
 	TOUCH(0, MAPPINGS * MAPPING, 0);
 	TOUCH(5 * MAPPING - 1, 2, 0);
@@ -92,7 +91,7 @@ TEST_F_TIMEOUT(cache, a_hit_across_mappings_takes_no_lock, 60)
 
 TEST_F(cache, a_freed_pool_goes_at_the_next_miss_of_any_kind)
 {
-	WITH_LARGE_GPU();
+	WITH_SILENT_GPU();
 	ALLOC(0, 60 * GIB);
 	TOUCH(0, 1, 0);
 	FREE(0, 60 * GIB);
@@ -103,7 +102,7 @@ TEST_F(cache, a_freed_pool_goes_at_the_next_miss_of_any_kind)
 
 TEST_F(cache, a_freed_pool_goes_even_if_every_get_hits)
 {
-	WITH_LARGE_GPU();
+	WITH_SILENT_GPU();
 	ALLOC(0, 60 * GIB);
 	ALLOC(100 * GIB, 1);
 	TOUCH(0, 1, 0);
@@ -119,7 +118,7 @@ static void churn(struct __test_metadata *_metadata, FIXTURE_DATA(cache) *self)
 {
 	const long kept = 3000, size = 32 * MIB;
 
-	WITH_LARGE_GPU();
+	WITH_SILENT_GPU();
 	for (long i = 0; i < kept; i++) {
 		ALLOC(2 * i, 1);
 		TOUCH(2 * i, 1, 0);
@@ -161,7 +160,7 @@ TEST_F(cache, a_large_span_costs_other_gets_little)
 	size_t count = 1, covered;
 	long calls;
 
-	WITH_LARGE_GPU();
+	WITH_SILENT_GPU();
 	map_segment();
 	TOUCH(0, MAPPINGS * MAPPING, 0);
 	calls = gpu.calls[GPU_IDENTIFY];
@@ -181,7 +180,8 @@ TEST_F(cache, a_large_span_costs_other_gets_little)
 
 TEST_F(cache, a_gpu_of_unknown_size_counts_for_4_gib)
 {
-	WITH_GPU();
+	WITH_LARGE_GPU();
+	gpu.device_bytes = 0;
 	ALLOC(0, 1);
 	gpu.device = 1;
 	gpu.device_bytes = GIB * PAGE;

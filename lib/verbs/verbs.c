@@ -80,7 +80,7 @@ int usrcache_verbs_create(struct ibv_pd *pd, const struct usrcache_attr *attr,
 	ours.reg = reg_mr;
 	ours.dereg = usrc_verbs_dereg;
 	ours.ctx = pd;
-	ours.flags |= USRCACHE_NO_FORK | USRCACHE_RETRY_DEREG;
+	ours.flags |= USRCACHE_NO_FORK | USRCACHE_RETRY_DEREG | USRCACHE_DEREG_IN_FREE;
 	ours.private_access |= PRIVATE_ACCESS;
 	/* Some providers read sysfs here. */
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);

@@ -3,12 +3,6 @@
 #include "watch/fastbins.h"
 #include "watch/visit.h"
 
-/*
- * How many milliseconds a fork waits for deregistrations that other threads have begun. It
- * cannot wait for ever, since their callbacks may need a lock that the forking thread holds.
- */
-#define PATIENCE 2000
-
 static bool installed;
 
 /* Needs the process's lock. */
@@ -28,7 +22,7 @@ static struct usrc_client *client_after(uint64_t serial)
 static bool visit_all(void)
 {
 	uint64_t done = 0, last = usrc_process->last_serial;
-	unsigned int patience = PATIENCE;
+	unsigned int patience = USRC_DEREG_PATIENCE;
 	struct usrc_client *client;
 	bool pinned = false;
 
@@ -99,7 +93,7 @@ static __attribute__((__destructor__)) void wait_for_forks(void)
 
 	if (!process || usrc_depth)
 		return;
-	for (unsigned int patience = PATIENCE; patience && load_acquire(&process->forks); patience--)
+	for (unsigned int patience = USRC_DEREG_PATIENCE; patience && load_acquire(&process->forks); patience--)
 		usrc_pause();
 }
 

@@ -16,6 +16,12 @@
 #include "watch/quota.h"
 #include "watch/settings.h"
 
+/*
+ * How many milliseconds a fork or a free waits for deregistrations that other threads have begun.
+ * It cannot wait for ever, since their callbacks may need a lock that the waiting thread holds.
+ */
+#define USRC_DEREG_PATIENCE 2000
+
 struct usrc_client;
 
 enum usrc_resource {
@@ -23,7 +29,6 @@ enum usrc_resource {
 	USRC_OVERLAP,		/* its limit on the watches over one address */
 	USRC_REGISTRATIONS,	/* a device's, among them the memlock limit */
 	USRC_DEVICE_MEMORY,	/* the same, of which only those of a provider's memory will help */
-	USRC_DEVICE_ALLOCATION,	/* that memory itself; the caller is inside the driver, so ask no provider */
 };
 
 /* What a client is asked to give up. */
@@ -62,6 +67,8 @@ struct usrc_client_ops {
 	 */
 	bool (*has_dead)(const struct usrc_client *client);
 	void (*release_dead)(struct usrc_client *client);
+	/* Drops the entries over device memory that is being freed. It must call no provider. */
+	void (*on_device_free)(struct usrc_client *client, uintptr_t start, uintptr_t end);
 };
 
 struct usrc_client {

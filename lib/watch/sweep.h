@@ -16,6 +16,9 @@
  */
 __hidden void usrc_sweep_others(const struct usrc_client *except);
 
+/* This is the on_free of struct usrcache_allocation. It tells every client. */
+__hidden void usrc_on_device_free(const void *addr, size_t len);
+
 /* Only a client that has release_dead() itself sweeps the others. */
 static inline bool usrc_has_others_to_sweep(const struct usrc_client *client)
 {

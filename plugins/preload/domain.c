@@ -115,7 +115,7 @@ static void make_cache(struct usrc_domain *domain, struct ibv_pd *pd, struct usr
 		.reg = reg_mr,
 		.dereg = dereg_mr,
 		.ctx = domain,
-		.flags = USRCACHE_NO_FORK | USRCACHE_RETRY_DEREG,
+		.flags = USRCACHE_NO_FORK | USRCACHE_RETRY_DEREG | USRCACHE_DEREG_IN_FREE,
 		.providers = gpus->providers,
 		.nr_providers = gpus->count,
 	};

@@ -5,9 +5,7 @@
 #include <unistd.h>
 
 #include "domain.h"
-#include "gpu.h"
 #include "libc.h"
-#include "nvidia.h"
 #include "watch/budget.h"
 
 __interposed int ibv_dealloc_pd(struct ibv_pd *pd)
@@ -67,11 +65,8 @@ __interposed int ioctl(int fd, unsigned long request, ...)
 	arg = va_arg(args, void *);
 	va_end(args);
 
-	if (!load_acquire(&usrc_domains) || !load_acquire(&usrc_process) || usrc_current_call)
+	if (request != RDMA_VERBS_IOCTL || !load_acquire(&usrc_domains) || !load_acquire(&usrc_process) ||
+	    usrc_current_call)
 		return usrc_next(ioctl)(fd, request, arg);
-	if (request == RDMA_VERBS_IOCTL)
-		return verbs_command(fd, request, arg);
-	if (usrc_nvidia_is_allocation(request) && usrc_gpus_are_wanted())
-		return usrc_nvidia_allocate(fd, request, arg);
-	return usrc_next(ioctl)(fd, request, arg);
+	return verbs_command(fd, request, arg);
 }

@@ -26,11 +26,6 @@ static __attribute__((__constructor__)) void find_library(void)
 	memcpy(strrchr(library_path, '/') + 1, USRC_GPU_LIBRARY, sizeof(USRC_GPU_LIBRARY));
 }
 
-bool usrc_gpus_are_wanted(void)
-{
-	return *library_path;
-}
-
 static void add(struct usrc_gpus *gpus, const struct usrcache_provider *provider)
 {
 	for (size_t i = 0; i < gpus->count; i++)
@@ -62,7 +57,7 @@ void usrc_gpus_load(struct usrc_gpus *gpus)
 	void *library, *call;
 
 	gpus->count = 0;
-	if (!usrc_gpus_are_wanted())
+	if (!*library_path)
 		return;
 	/* It is never closed, since the caches call into it. */
 	library = dlopen(library_path, RTLD_NOW | RTLD_LOCAL);

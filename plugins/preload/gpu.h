@@ -3,15 +3,12 @@
 #ifndef USRC_PRELOAD_GPU_H
 #define USRC_PRELOAD_GPU_H
 
-#include <stdbool.h>
 #include <usrcache/memory.h>
 
 struct usrc_gpus {
 	const struct usrcache_provider *providers[USRCACHE_MAX_PROVIDERS];
 	size_t count;
 };
-
-bool usrc_gpus_are_wanted(void);
 
 /*
  * Loads libusrcache-gpu and the drivers, if any were asked for, and leaves out those that this

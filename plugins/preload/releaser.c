@@ -18,8 +18,8 @@
 #define NS_PER_MS 1000000ULL
 
 /*
- * The releaser looks at the caches this often, even if nothing wakes it. Nothing reports freed
- * GPU memory, or that the program has closed our descriptors.
+ * The releaser looks at the caches this often, even if nothing wakes it. Nothing reports that
+ * the program has closed our descriptors, and a provider may not report a free.
  */
 #define TICK_MS 1000
 #define PATIENCE_NS (2 * NS_PER_MS * TICK_MS)

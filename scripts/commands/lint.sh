@@ -93,7 +93,7 @@ cache_includes() {
 	for file in lib/cache/*.[ch]; do
 		[[ $file =~ /($allowed)\.[ch]$ ]] || { echo "$file is not in the list" && wrong=1; }
 	done
-	grep -rnE '^#include "(cache|freelist|peer)/' lib/core lib/watch && wrong=1
+	grep -rnE '^#include "(cache|freelist|peer)/' lib/core lib/elf lib/watch && wrong=1
 	[ $wrong = 0 ]
 }
 

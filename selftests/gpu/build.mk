@@ -11,6 +11,12 @@ else
 $(eval $(call program,gpu/gpu_test,$(GPU_TEST_SOURCES),usrcache-gpu usrcache))
 endif
 $(O)/gpu/gpu_test: LOCAL_LIBS = -ldl
+$(O)/gpu/gpu_test: | $(O)/gpu/plugin.so
+
+# It has a copy of both libraries to itself.
+$(O)/gpu/plugin.so: $(call objects,selftests/gpu/plugin/plugin.c) $(call static,usrcache-gpu usrcache)
+	@mkdir -p $(@D)
+	$(LINK) -shared -Wl,--exclude-libs,ALL -o $@ $^ -ldl
 
 # $(eval $(call standin,SONAME,PREFIX,AGE)): from the files in standin/ that begin with PREFIX.
 # An AGE that has a version script there lacks some calls.

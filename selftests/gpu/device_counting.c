@@ -32,6 +32,7 @@ static bool create(struct usrcache_attr *attr, struct usrcache **created)
 {
 	attr->reg = reg;
 	attr->dereg = dereg;
+	attr->flags |= USRCACHE_DEREG_IN_FREE;
 	must_equal(0, usrcache_create(attr, created));
 	return true;
 }

@@ -142,8 +142,10 @@ static void run_on(const struct device *chosen)
 {
 	device = chosen;
 	run_cases(common_cases);
-	if (gpu == &cuda_gpu)
-		run_cases(cuda_cases);
+	if (gpu != &cuda_gpu)
+		return;
+	run_cases(cuda_cases);
+	run_cases(cuda_free_cases);
 }
 
 static int run_all(void)

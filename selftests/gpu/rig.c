@@ -13,6 +13,7 @@ const struct device *device;
 const struct usrcache_provider *provider;
 struct usrcache *cache;
 bool gpu_is_started, keep_cache;
+unsigned int cache_flags;
 
 void start_cache(void)
 {
@@ -20,6 +21,7 @@ void start_cache(void)
 	struct usrcache_attr attr = {
 		.size = sizeof(attr),
 		.monitor = USRCACHE_MONITOR_MANUAL,
+		.flags = cache_flags,
 		.max_entries = SIZE_MAX,
 		.max_bytes = SIZE_MAX,
 		.max_device_bytes = 64 * MIB,

@@ -26,6 +26,8 @@ extern struct usrcache *cache;
 extern bool gpu_is_started;
 /* A case sets this if it destroys the cache itself. */
 extern bool keep_cache;
+/* A case may set these before it starts the cache. */
+extern unsigned int cache_flags;
 
 /* These set the variables above. start() does both. */
 void start_cache(void);

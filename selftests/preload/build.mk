@@ -15,8 +15,7 @@ $(O)/preload/plugin.so: $(call objects,selftests/preload/plugin.c examples/loopb
 $(O)/preload/rereg.so: $(call objects,selftests/preload/rereg.c)
 $(O)/preload/qedr.so: $(call objects,selftests/preload/qedr.c)
 $(O)/preload/large_file.so: $(call objects,selftests/preload/large_file.c)
-$(O)/preload/nvidia.so: $(call objects,selftests/preload/nvidia.c)
-$(addprefix $(O)/preload/,plugin.so rereg.so qedr.so large_file.so nvidia.so):
+$(addprefix $(O)/preload/,plugin.so rereg.so qedr.so large_file.so):
 	@mkdir -p $(@D)
 	$(LINK) -shared -o $@ $^ $(call libs_of,libibverbs) -ldl
 
@@ -25,8 +24,7 @@ GPU_STANDIN := $(O)/preload/gpu/libusrcache-gpu.so.1
 
 $(eval $(call program,preload/gpu_test,selftests/preload/gpu_test.c examples/loopback.c \
 	lib/tests/fake_gpu.c $(PRELOAD_TEST_HELPERS),,libibverbs))
-$(O)/preload/gpu_test: | $(O)/preload/nvidia.so
-$(O)/preload/gpu_test: LOCAL_LIBS = -ldl -L$(O)/preload -l:nvidia.so -Wl,-rpath,'$$ORIGIN'
+$(O)/preload/gpu_test: LOCAL_LIBS = -ldl
 
 $(GPU_STANDIN): $(call objects,selftests/preload/gpu_standin.c lib/tests/fake_gpu.c) $(PRELOAD)
 	@mkdir -p $(@D)

@@ -5,7 +5,6 @@
  */
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 
 #include "../../examples/loopback.h"
@@ -13,7 +12,6 @@
 #include "counts.h"
 #include "helpers/harness.h"
 #include "helpers/util.h"
-#include "nvidia.h"
 #include "report/summary.h"
 #include "tests/fake_gpu.h"
 
@@ -103,106 +101,27 @@ TEST(freed_allocation_is_let_go_with_no_call)
 	EXPECT_TRUE(eventually(counts()->pinned_bytes == pinned));
 }
 
-/* The requests by which CUDA allocates, and which of their words is the status. */
-static const struct {
-	unsigned int request, status;
-} allocations[] = { { 0xc020462b, 7 }, { 0xc030462b, 10 }, { 0xc0b8464a, 5 } };
-
-static struct {
-	unsigned int status;
-	uint32_t refusal;
-	uint64_t room;		/* it refuses while more bytes than this are registered */
-	int requests;
-} driver;
-
-/* Word 2 stands for a field that is both read and written. */
-static void serve_allocation(uint32_t *words)
-{
-	driver.requests++;
-	if (words[2]++)
-		words[driver.status] = NV_ERR_INVALID_ARGUMENT;
-	else
-		words[driver.status] = counts()->pinned_bytes > driver.room ? driver.refusal : NV_OK;
-}
-
-/* As CUDA might, this holds the lock that the provider's calls need. So the releaser is no help. */
-static uint32_t ask_driver(size_t form, uint64_t room, uint32_t refusal)
-{
-	uint32_t words[46] = {};
-
-	driver = (__typeof__(driver)) { allocations[form].status, refusal, room, 0 };
-	nvidia_serve = serve_allocation;
-	pthread_mutex_lock(&rig.gpu->lock);
-	must(!ioctl(NVIDIA_FD, allocations[form].request, words));
-	pthread_mutex_unlock(&rig.gpu->lock);
-	return words[driver.status];
-}
-
-TEST(freed_allocation_gives_way_to_the_next)
+/* The provider holds its lock meanwhile, as CUDA might. So the releaser is no help. */
+TEST(allocation_is_let_go_within_its_free)
 {
 	uint64_t pinned;
+	char *other;
 
 	open_rig();
-	pinned = counts()->pinned_bytes;
-	for (size_t form = 0; form < ARRAY_SIZE(allocations); form++) {
-		allocate(form);
-		ASSERT_TRUE(sends(rig.buffer, LEN, LOCAL));
-		gpu_free(rig.gpu, rig.buffer, LEN);
-		EXPECT_EQ(NV_OK, ask_driver(form, pinned, NV_ERR_NO_MEMORY));
-	}
-}
-
-TEST(full_gpu_costs_only_its_idle_entries)
-{
-	struct ibv_mr *held;
-	uint64_t pinned;
-
-	open_rig();
+	rig.gpu->calls_on_free = 1;
 	allocate(1);
-	held = ibv_reg_mr(rig.pd, rig.buffer, LEN, LOCAL);
-	ASSERT_NE(NULL, held);
+	other = rig.buffer;
+	ASSERT_TRUE(sends(other, LEN, LOCAL));
 	pinned = counts()->pinned_bytes;
+
 	rig.buffer = NULL;
 	allocate(2);
-	ASSERT_TRUE(sends(rig.buffer, LEN, LOCAL));
-
-	EXPECT_EQ(NV_OK, ask_driver(0, UINT64_MAX, NV_ERR_NO_MEMORY));
-	EXPECT_EQ(NV_ERR_INVALID_ARGUMENT, ask_driver(0, 0, NV_ERR_INVALID_ARGUMENT));
-	EXPECT_EQ(1, driver.requests);
-	EXPECT_EQ(pinned + LEN, counts()->pinned_bytes);
-
-	/* open_rig() has left an idle entry of host memory, which must stay too. */
-	EXPECT_EQ(NV_ERR_NO_MEMORY, ask_driver(0, 0, NV_ERR_NO_MEMORY));
+	ASSERT_TRUE(sends(rig.buffer, LEN, LOCAL) && sends(rig.buffer + PAGE, PAGE, REMOTE));
+	ASSERT_EQ(pinned + LEN + PAGE, counts()->pinned_bytes);
+	gpu_free(rig.gpu, rig.buffer, LEN);
 	EXPECT_EQ(pinned, counts()->pinned_bytes);
-	EXPECT_TRUE(sends(held->addr, LEN, LOCAL));
+	EXPECT_TRUE(sends(other, LEN, LOCAL));
 	EXPECT_EQ(1, HITS());
-}
-
-/* The entry that the last call left is deregistered. */
-static void replace_host_entry(void)
-{
-	rig.buffer = map_anon(rig.buffer, LEN);
-	must(!ibv_dereg_mr(ibv_reg_mr(rig.pd, rig.buffer, LEN, LOCAL)));
-}
-
-/* Each of the driver's answers comes with a release of host memory, as from a busy thread. */
-static void refuse_and_release(uint32_t *words)
-{
-	driver.requests++;
-	words[allocations[0].status] = NV_ERR_NO_MEMORY;
-	replace_host_entry();
-}
-
-TEST(releases_of_host_memory_do_not_prolong_a_refusal)
-{
-	uint32_t words[46] = {};
-
-	open_rig();
-	replace_host_entry();
-	nvidia_serve = refuse_and_release;
-	must(!ioctl(NVIDIA_FD, allocations[0].request, words));
-	EXPECT_EQ(NV_ERR_NO_MEMORY, words[allocations[0].status]);
-	EXPECT_GE(3, driver.requests);
 }
 
 TEST(remote_key_does_not_open_the_allocation)

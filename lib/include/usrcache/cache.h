@@ -201,6 +201,10 @@ struct usrcache_reg {
  *                        usrcache_fd() readable. Each miss tries one such registration
  *                        again. Progress, evict, flush and a shortage try them all.
  *                        Destroy tries once more, and then forgets them.
+ * @USRCACHE_DEREG_IN_FREE: The dereg callback may also run inside a provider's free, such as
+ *                          cudaFree(), so that the memory is free when that returns. It must
+ *                          then not call the GPU's driver, or take a lock that is held around
+ *                          such a call. %USRCACHE_DEFER_DEREG overrides this flag.
  */
 enum usrcache_flags {
 	USRCACHE_DEFER_DEREG = 1,
@@ -208,6 +212,7 @@ enum usrcache_flags {
 	USRCACHE_NO_MERGE = 4,
 	USRCACHE_NO_FORK = 8,
 	USRCACHE_RETRY_DEREG = 16,
+	USRCACHE_DEREG_IN_FREE = 32,
 };
 
 /**
@@ -241,12 +246,16 @@ enum usrcache_flags {
  * @max_device_bytes: How many bytes of device memory to keep. SIZE_MAX is no limit.
  *                    The default is a sum over the GPUs whose memory the cache has met: for
  *                    each, its size or three quarters of its window, whichever is less.
- *                    A GPU of unknown size counts for 4 GiB, as does having met none.
+ *                    A GPU of unknown size counts for 4 GiB, as does having met none. An idle
+ *                    entry can keep freed memory allocated. So unless the providers tell of
+ *                    frees and the cache has %USRCACHE_DEREG_IN_FREE, the default is also at
+ *                    most a sixteenth of the smallest GPU, or 4 GiB for one of unknown size.
  *
  * The limits count held and idle entries, and the other defaults are read when the cache
  * is made. Idle entries are evicted in roughly LRU order, so that buffers in constant use
  * survive a stream of others. If only held entries are in the way, a new registration
- * goes uncached. @max_entries counts host and device entries together.
+ * goes uncached, but see <usrcache/memory.h> for device memory. @max_entries counts host
+ * and device entries together.
  *
  * The callbacks run with no lock of the cache held, perhaps at the same time,
  * and may allocate, free, unmap and call the cache.
@@ -456,7 +465,7 @@ int usrcache_flush(struct usrcache *cache);
  * @device_registrations: The same of @registrations.
  * @device_uncached: The same of @uncached.
  * @device_evictions: The same of @evictions.
- * @device_invalidations: The same of @invalidations: mostly, identities that had gone.
+ * @device_invalidations: The same of @invalidations: mostly, memory that was freed.
  * @device_entries: The same of @entries.
  * @device_bytes: The same of @bytes. The rest is what @max_bytes limits.
  * @max_device_bytes: The limit in force, or 0 for a cache with no provider.

@@ -31,6 +31,8 @@ extern "C" {
  * active. It never creates one, so memory of a pool or of cuMemMap() goes uncached if
  * neither the GPU nor the thread has one. It exports a dma-buf from CUDA 11.7 on, but not
  * of managed memory. It gives each GPU's size, and as its window the size of its BAR1 in sysfs.
+ * It calls on_free when libcuda gives a mapping back to its kernel driver, which it learns by
+ * redirecting that library's calls of ioctl(). If it cannot do that, it does not promise to.
  *
  * "rocm" exports a dma-buf if the runtime has hsa_amd_portable_export_dmabuf(). It cannot
  * recognize memory from hipMallocManaged(). That is ordinary anonymous pages, or pinned

@@ -35,6 +35,11 @@ extern "C" {
  *  - In host and device memory, or in that of two providers, it registers the request's
  *    pages uncached, with no provider and perhaps unprepared.
  *
+ * Under the default max_device_bytes, an entry for which there is no room is kept until its last
+ * put, and serves other gets meanwhile. So a pool that the program holds is registered once.
+ * Where that limit is a sixteenth of the GPU, the same goes for an entry over part of an
+ * allocation, since it would keep all of that allocated.
+ *
  * The identity is read before the registration and again after it. If it has changed,
  * the get starts again, and after three attempts registers uncached.
  *
@@ -43,7 +48,8 @@ extern "C" {
  * MANUAL it asks about every page, since there is no module to refuse device memory in the middle
  * of a range.
  *
- * Nothing tells the cache of a free. These drop entries whose identity has gone:
+ * A provider can tell the caches of each free, through on_free in &struct usrcache_allocation.
+ * Whether or not it does, these drop entries whose identity has gone:
  *
  *  - a get or usrcache_check(), among the entries that it finds;
  *  - a miss in device memory that can be cached, at its allocations' addresses;
@@ -74,10 +80,13 @@ enum usrcache_allocation_flags {
 	USRCACHE_ALLOCATION_NO_CACHE = 1,
 };
 
+/* Tells the caches that the device memory in a range is about to be freed. */
+typedef void (*usrcache_on_free_t)(const void *addr, size_t len);
+
 /**
  * struct usrcache_allocation - A provider's answer for one address
- * @size: sizeof(struct usrcache_allocation), as the cache knows it. The cache sets this
- *        and zeroes the rest. A provider writes no field that lies beyond it.
+ * @size: sizeof(struct usrcache_allocation), as the cache knows it. The cache sets this and
+ *        @on_free, and zeroes the rest. A provider writes no field that lies beyond it.
  * @addr: The allocation's first byte, at any alignment.
  * @len: Its length. The address that was asked about lies within it.
  * @id: Its identity, which may be any number. While an address gives the same identity,
@@ -89,6 +98,11 @@ enum usrcache_allocation_flags {
  * @device_bytes: How much memory that GPU has, or 0 if the provider cannot tell. This and the
  *                next set the default of max_device_bytes: see &struct usrcache_attr.
  * @window_bytes: How much of it adapters can map at once, or 0 for all of it.
+ * @on_free: The provider may call this just before it frees any range of its memory, from any
+ *           thread and under any lock of its own. The caches then drop their entries over that
+ *           range, and call no provider meanwhile. All caches have the same function, unless the
+ *           process has several copies of libusrcache.
+ * @calls_on_free: Set it to 1 to promise that call, for all of the provider's memory.
  */
 struct usrcache_allocation {
 	size_t size;
@@ -97,6 +111,8 @@ struct usrcache_allocation {
 	uint64_t id;
 	uint64_t flags;
 	uint64_t device, device_bytes, window_bytes;
+	usrcache_on_free_t on_free;
+	uint64_t calls_on_free;
 };
 
 /**

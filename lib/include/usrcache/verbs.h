@@ -18,8 +18,8 @@ extern "C" {
  * Its access bits are IBV_ACCESS_*. Requests with IBV_ACCESS_ZERO_BASED,
  * IBV_ACCESS_ON_DEMAND or IBV_ACCESS_MW_BIND are private. In a forked child,
  * gets fail with -EPERM. It has %USRCACHE_RETRY_DEREG, for regions to which a
- * window is still bound. Its default limits stay within the adapter's max_mr_size,
- * and one rank's part of its max_mr. No merged entry or piece exceeds max_mr_size.
+ * window is still bound, and %USRCACHE_DEREG_IN_FREE. Its default limits stay within the adapter's
+ * max_mr_size, and one rank's part of its max_mr. No merged entry or piece exceeds max_mr_size.
  * With a memlock limit of 0, gets fail with -EPERM and a message that names the limit.
  *
  * The qedr and bnxt_re drivers report a shortage as EFAULT or EIO, and qedr also as

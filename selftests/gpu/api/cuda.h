@@ -65,6 +65,7 @@ CUDA_CALL(cuDevicePrimaryCtxRelease_v2) cuDevicePrimaryCtxRelease_v2;
 int cuInit(unsigned int flags);
 int cuDeviceGetAttribute(int *value, int attribute, int device);
 int cuDevicePrimaryCtxSetFlags_v2(int device, unsigned int flags);
+int cuDevicePrimaryCtxReset_v2(int device);
 int cuCtxGetCurrent(void **context);
 int cuCtxSynchronize(void);
 int cuMemcpy(unsigned long long to, unsigned long long from, size_t len);

@@ -14,6 +14,7 @@ struct standin {
 	const char *fail_call;	/* a function that always fails */
 	int error;		/* what both fail with */
 	bool wide_bounds;	/* CUDA gives a reservation's bounds for a mapping in it */
+	bool no_mappings;	/* CUDA does not know the attributes that name a mapping */
 	long pages_before;	/* bytes of a new allocation's dma-buf that come before it */
 	bool peer_memory;	/* ibv_reg_mr() can pin device memory that is allocated from now on */
 };

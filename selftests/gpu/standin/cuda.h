@@ -18,6 +18,17 @@ extern struct context {
 int needs_driver(int injected);
 int needs_context(int injected);
 
+/* Requests to the nvidia-uvm module, from uvm_ioctl.h. */
+enum {
+	UVM_UNREGISTER_GPU_VASPACE = 26,
+	UVM_FREE = 34,
+	UVM_UNMAP_EXTERNAL = 66,
+	UVM_INITIALIZE = 0x30000001,
+};
+
+/* Makes the request through libc, as the real driver does, but of no descriptor. */
+void ask_uvm(unsigned long request, const void *base, size_t len);
+
 #pragma GCC visibility pop
 
 static inline char *to_pointer(unsigned long long addr)

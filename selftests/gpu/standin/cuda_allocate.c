@@ -73,6 +73,19 @@ int cuMemHostRegister_v2(void *addr, size_t len, unsigned int flags)
 	return 0;
 }
 
+/* The slab goes back with its last allocation. UVM_FREE has no length, as from release 590 on. */
+static void free_region(struct region *region)
+{
+	struct region *mapping = find_reservation(region->base) ?: region;
+
+	release(region);
+	mapping->kind = UNUSED;
+	if (!region->in_slab)
+		ask_uvm(UVM_FREE, mapping->base, 0);
+	else if (is_free(slab, GRANULE))
+		ask_uvm(UVM_FREE, slab, 0);
+}
+
 int cuMemFree_v2(unsigned long long addr)
 {
 	LOCKED_CALL(injected);
@@ -80,8 +93,18 @@ int cuMemFree_v2(unsigned long long addr)
 
 	if (error)
 		return error;
-	release(find(to_pointer(addr)));
+	free_region(find(to_pointer(addr)));
 	return 0;
+}
+
+/* It lies some way into a larger mapping, for which a reservation stands. */
+static struct region *allocate_from_pool(size_t len)
+{
+	struct region *mapping = allocate(RESERVATION, 2 * GRANULE + len, false);
+	struct region *region = add_region(POOL, mapping->base + 2 * GRANULE, len);
+
+	map_pages(region, new_pages(len));
+	return region;
 }
 
 int cuMemAllocAsync(unsigned long long *addr, size_t len, void *stream)
@@ -92,7 +115,7 @@ int cuMemAllocAsync(unsigned long long *addr, size_t len, void *stream)
 
 	if (error)
 		return error;
-	region = allocate(capturing ? GRAPH : POOL, len, false);
+	region = capturing ? allocate(GRAPH, len, false) : allocate_from_pool(len);
 	if (capturing)
 		captured = region;
 	*addr = (uintptr_t)region->base;
@@ -110,7 +133,7 @@ int cuMemFreeAsync(unsigned long long addr, void *stream)
 	if (region && region->kind == GRAPH)
 		unmap_pages(region);
 	else
-		release(region);
+		free_region(region);
 	return 0;
 }
 
@@ -242,7 +265,10 @@ int cuMemUnmap(unsigned long long addr, size_t len)
 
 	if (error)
 		return error;
-	release(find(to_pointer(addr)));
+	for (char *at = to_pointer(addr); at < to_pointer(addr + len); at += GRANULE)
+		if (find(at))
+			release(find(at));
+	ask_uvm(UVM_UNMAP_EXTERNAL, to_pointer(addr), len);
 	return 0;
 }
 

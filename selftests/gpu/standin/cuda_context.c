@@ -4,6 +4,7 @@
 #include <glob.h>
 #include <libgen.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 
 #include "cuda.h"
 
@@ -24,10 +25,16 @@ int needs_context(int injected)
 	return needs_driver(injected) ?: depth ? 0 : CUDA_ERROR_INVALID_CONTEXT;
 }
 
+void ask_uvm(unsigned long request, const void *base, size_t len)
+{
+	ioctl(-1, request, (uint64_t[5]) { (uintptr_t)base, len });
+}
+
 int cuInit(unsigned int flags)
 {
 	LOCKED_CALL(injected);
 
+	ask_uvm(UVM_INITIALIZE, NULL, 0);
 	start();
 	return injected;
 }
@@ -179,4 +186,13 @@ int cuCtxSynchronize(void)
 	LOCKED_CALL(injected);
 
 	return needs_context(injected);
+}
+
+/* The caller must use none of its memory again. */
+int cuDevicePrimaryCtxReset_v2(int device)
+{
+	LOCKED_CALL(injected);
+
+	ask_uvm(UVM_UNREGISTER_GPU_VASPACE, NULL, 0);
+	return needs_driver(injected);
 }

@@ -15,6 +15,7 @@ static bool has_context(const struct region *region)
 static int get_attribute(const struct region *region, int attribute, void *value)
 {
 	const struct region *range = find_reservation(region->base) ?: region;
+	const struct region *mapping = region->kind == POOL ? range : region;
 	bool host = region->kind == PINNED || region->kind == REGISTERED;
 	bool known = region->kind != UNUSED;
 
@@ -46,6 +47,12 @@ static int get_attribute(const struct region *region, int attribute, void *value
 	case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
 		*(void **)value = region->kind == POOL ? slab : NULL;
 		return 0;
+	case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
+		*(unsigned long long *)value = (uintptr_t)(region->in_slab ? slab : mapping->base);
+		return standin.no_mappings ? CUDA_ERROR_INVALID_VALUE : 0;
+	case CU_POINTER_ATTRIBUTE_MAPPING_SIZE:
+		*(size_t *)value = region->in_slab ? GRANULE : mapping->len;
+		return standin.no_mappings ? CUDA_ERROR_INVALID_VALUE : 0;
 	default:
 		return CUDA_ERROR_INVALID_VALUE;
 	}

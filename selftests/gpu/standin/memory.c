@@ -90,7 +90,7 @@ struct region *add_region(enum kind kind, char *base, size_t len)
 	abort();
 }
 
-static bool is_free(const char *base, size_t len)
+bool is_free(const char *base, size_t len)
 {
 	for (struct region *region = regions; region < regions + ARRAY_SIZE(regions); region++)
 		if (region->kind != UNUSED && base < region->base + region->len &&
@@ -114,7 +114,7 @@ struct region *allocate(enum kind kind, size_t len, bool may_use_slab)
 		region->in_slab = true;
 		region->fd = slab_fd;
 		region->offset = base - slab;
-	} else if (kind == DEVICE || kind == POOL) {
+	} else if (kind == DEVICE) {
 		region->offset = standin.pages_before;
 		map_pages(region, new_pages(region->offset + (len + SMALL - 1) / SMALL * SMALL));
 	} else if (kind == MANAGED || kind == PINNED) {

@@ -61,6 +61,7 @@ void unmap_pages(struct region *region);
 void release(struct region *region);
 void copy(char *to, const char *from, size_t len);
 
+bool is_free(const char *base, size_t len);
 struct region *find(const void *addr);
 struct region *find_reservation(const void *addr);
 
