@@ -30,11 +30,10 @@ static unsigned int kernel_rights(struct usrcache_peer *peer)
 	return kernel_call(peer, USRCACHE_IOC_INFO, &info) ? 0 : info.out_rights;
 }
 
-/* The module of release 1.1.0 has no such file, and a container may have no /sys. */
+/* It says no if it cannot tell, as in a container that has no /sys. */
 bool usrc_module_lacks(const char *part)
 {
-	int fd = (int)syscall(SYS_openat, AT_FDCWD, "/sys/class/misc/usrcache/parts",
-			      O_RDONLY | O_CLOEXEC);
+	int fd = (int)syscall(SYS_openat, AT_FDCWD, USRC_PARTS_FILE, O_RDONLY | O_CLOEXEC);
 	char parts[64] = "";
 	long length;
 

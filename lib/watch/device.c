@@ -1,17 +1,9 @@
 // SPDX-License-Identifier: MIT
 #include <fcntl.h>
-#include <signal.h>
 
 #include "core/error.h"
 #include "core/pages.h"
 #include "watch/device.h"
-
-/*
- * This tells our descriptor from others where the module gives its opens no id. An open file
- * remembers a signal for asynchronous I/O, which can be read back. The device never sends
- * the signal, and no program would choose this one for a file of its own.
- */
-#define OUR_MARK SIGSTOP
 
 /* How many descriptor numbers to try before giving up on reserving one. */
 #define MAX_NUMBERS 64
@@ -20,7 +12,7 @@
 #define LOST_COUNT (1ULL << 63)
 
 /*
- * Neither the mark nor a watch's id tells our opens apart, and a process may have several
+ * A call that names only a watch or a token cannot tell our opens apart, and a process may have several
  * copies of this library. If the program closed one open's descriptor and a second open got
  * the number, the first would go on using it. So each open reserves its number, with a lock
  * on a byte of the device file. That lasts as long as the open, which its mapping keeps alive.
@@ -65,11 +57,9 @@ static int set_up(struct usrc_device *device)
 		return -errno;
 	device->version = info.out_version;
 	device->open_id = info.out_open_id;
-	if (device->version < USRC_OLDEST_INTERFACE)
+	if (device->version < USRCACHE_INTERFACE_VERSION)
 		return USRC_MODULE_TOO_OLD;
 	device->fd = move_to_unreserved_number(device->fd);
-	if (fcntl(device->fd, F_SETSIG, OUR_MARK))
-		return -errno;
 	page = (void *)unhooked(mmap, NULL, usrc_page_size(), PROT_READ, MAP_SHARED, device->fd, 0L);
 	if (page == MAP_FAILED)
 		return -errno;
@@ -96,8 +86,6 @@ static bool leads_to_our_open(const struct usrc_device *device)
 {
 	struct usrcache_ioc_info info = { .size = sizeof(info) };
 
-	if (!device->open_id)
-		return syscall(SYS_fcntl, device->fd, F_GETSIG) == OUR_MARK;
 	return !syscall(SYS_ioctl, device->fd, USRCACHE_IOC_INFO, &info) && info.out_open_id == device->open_id;
 }
 
@@ -127,8 +115,8 @@ int usrc_device_probe(void)
 
 bool usrc_module_is_too_old(void)
 {
-	/* Shares came with the oldest interface that we use, so a module that has them will do. */
-	return access(USRC_SHARING_FILE, F_OK) && usrc_device_probe() == USRC_MODULE_TOO_OLD;
+	/* No older module has this file. */
+	return access(USRC_PARTS_FILE, F_OK) && usrc_device_probe() == USRC_MODULE_TOO_OLD;
 }
 
 int usrc_device_explain(int err)
@@ -141,7 +129,7 @@ int usrc_device_explain(int err)
 		usrc_set_error(err, "The usrcache module is loaded, but %s is not accessible (%m): in a container, pass the device in.",
 			       USRCACHE_DEVICE);
 	else if (err == USRC_MODULE_TOO_OLD)
-		usrc_set_error(err, "The loaded usrcache module is too old: ask an admin to upgrade it to 1.1 or later.");
+		usrc_set_error(err, "The loaded usrcache module is too old: ask an admin to load the one that came with this library, or a later one.");
 	else if (err == -EACCES || err == -EPERM)
 		usrc_set_error(err, "%s is not accessible (%m): ask an admin to give it mode 0666, and to allow it in the job's cgroup.",
 			       USRCACHE_DEVICE);
@@ -191,8 +179,6 @@ int usrc_device_watch(struct usrc_device *device, struct usrcache_ioc_watch *arg
 {
 	int err;
 
-	if (!device->open_id)
-		return usrc_device_call(device, USRCACHE_IOC_WATCH, arg);
 	arg->open_id = device->open_id;
 	arg->out_id = 0;
 	err = usrc_device_call_by_id(device, USRCACHE_IOC_WATCH, arg);

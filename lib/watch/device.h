@@ -18,20 +18,20 @@
 
 #include "core/util.h"
 
-/* The interface of release 1.1.0. An older module is not used at all. */
-#define USRC_OLDEST_INTERFACE 2
-
-/* The error from usrc_device_open() for such a module. It still sets the device's version. */
+/* The error from usrc_device_open() for a module with an older interface. It still sets the version. */
 #define USRC_MODULE_TOO_OLD (-EPROTONOSUPPORT)
 
 /* It holds "on" or "off". A module with no shares lacks it. */
 #define USRC_SHARING_FILE "/sys/class/misc/usrcache/sharing"
 
+/* It names the parts that the module was built with. */
+#define USRC_PARTS_FILE "/sys/class/misc/usrcache/parts"
+
 struct usrc_device {
 	int fd;
 	bool lost;
 	uint32_t version;			/* of the module's interface */
-	uint64_t open_id;			/* 0 if the module gives none */
+	uint64_t open_id;
 	const struct usrcache_page *page;	/* not mapped in a forked child */
 
 	/* These are atomic, and belong to gate.h. */
@@ -60,7 +60,7 @@ bool usrc_device_is_open(struct usrc_device *device);
 /* Makes any ioctl of <linux/usrcache.h>. */
 int usrc_device_call(struct usrc_device *device, unsigned long command, void *arg);
 
-/* Makes USRCACHE_IOC_WATCH, with one system call if the module can tell its opens apart. */
+/* Makes USRCACHE_IOC_WATCH, which checks the descriptor in the same system call. */
 int usrc_device_watch(struct usrc_device *device, struct usrcache_ioc_watch *arg);
 
 /* Adds one to one of the node's tallies. A failure loses only that, so none is reported. */

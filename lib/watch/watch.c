@@ -21,7 +21,7 @@ int usrc_watch_add(struct usrc_client *client, struct usrc_watch *watch,
 	struct usrc_mailbox *mailbox = load_acquire(&client->mailbox);
 	struct usrcache_ioc_watch arg = {
 		.size = sizeof(arg),
-		.flags = flags & USRC_WATCH_WRITE ? USRCACHE_WATCH_WRITE : 0,
+		.flags = USRCACHE_WATCH_SHARED | (flags & USRC_WATCH_WRITE ? USRCACHE_WATCH_WRITE : 0),
 		.addr = range->addr,
 		.len = range->len,
 	};
@@ -29,9 +29,7 @@ int usrc_watch_add(struct usrc_client *client, struct usrc_watch *watch,
 
 	if (!mailbox)
 		return -EBADF;
-	if (mailbox->channel->device.version >= 3)
-		arg.flags |= USRCACHE_WATCH_SHARED;
-	if (range->len >= KEEP_BYTES && flags & USRC_WATCH_MAY_KEEP && mailbox->channel->device.version >= 4)
+	if (range->len >= KEEP_BYTES && flags & USRC_WATCH_MAY_KEEP)
 		arg.flags |= USRCACHE_WATCH_KEEP;
 	arg.cookie = (uint64_t)mailbox->number << USRC_COOKIE_BITS | range->cookie;
 	while ((err = usrc_device_watch(&mailbox->channel->device, &arg))) {

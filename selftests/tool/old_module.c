@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Preloaded into a program, this makes the module give the interface version of release 1.0. */
+/* Preloaded into a program, this makes the module give the interface version of release 1.1.0. */
 #include <linux/usrcache.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
@@ -17,6 +17,6 @@ int ioctl(int fd, unsigned long command, ...)
 	va_end(args);
 	ret = (int)syscall(SYS_ioctl, fd, command, arg);
 	if (!ret && command == USRCACHE_IOC_INFO)
-		((struct usrcache_ioc_info *)arg)->out_version = 1;
+		((struct usrcache_ioc_info *)arg)->out_version = 2;
 	return ret;
 }

@@ -150,7 +150,7 @@ record_with_old_module() {
 	record status-old "${old[@]}" status --json
 }
 
-# The module of release 1.0 has no "sharing" file.
+# The module of release 1.1.0 has no "parts" file.
 scene_run_old_module() { hidden /sys/class/misc/usrcache/ record_with_old_module; }
 
 test_run_and_status_with_too_old_a_module() {
@@ -160,7 +160,7 @@ test_run_and_status_with_too_old_a_module() {
 	exited run-old-required 125
 	said run-old-required 'too old.*Upgrade'
 	verdict status-old 1 interface failure Upgrade
-	json status-old '.interface_version == 1 and .checks.device.result == "skipped"'
+	json status-old '.interface_version == 2 and .checks.device.result == "skipped"'
 }
 
 # Only the library can find the caches that went unguarded.

@@ -103,18 +103,12 @@ static void check_device(const struct node *node, struct verdict *verdict)
 
 static void check_interface(const struct node *node, struct verdict *verdict)
 {
-	static const char upgrade[] = "Upgrade usrcache-dkms, then run 'rmmod usrcache' and 'modprobe usrcache'.";
-
 	if (node->device_error == USRC_MODULE_TOO_OLD) {
 		conclude(verdict, RESULT_FAILURE, "version %u, so the module is too old to use",
 			 node->interface_version);
-		verdict->remedy = upgrade;
+		verdict->remedy = "Upgrade usrcache-dkms, then run 'rmmod usrcache' and 'modprobe usrcache'.";
 	} else if (node->device_error) {
 		conclude(verdict, RESULT_SKIPPED, "needs the device");
-	} else if (node->interface_version < USRCACHE_INTERFACE_VERSION) {
-		conclude(verdict, RESULT_WARNING, "version %u, older than this command's %u",
-			 node->interface_version, USRCACHE_INTERFACE_VERSION);
-		verdict->remedy = upgrade;
 	} else {
 		conclude(verdict, RESULT_OK, "version %u", node->interface_version);
 	}
@@ -204,7 +198,7 @@ static void check_shares(const struct node *node, struct verdict *verdict)
 	if (node->lacks_shares)
 		conclude(verdict, RESULT_SKIPPED, "needs a module that was built with them");
 	else if (!node->module_loaded || !*sharing)
-		conclude(verdict, RESULT_SKIPPED, "needs the module, 1.1 or later");
+		conclude(verdict, RESULT_SKIPPED, "needs the module");
 	else
 		conclude(verdict, RESULT_OK, "%s", sharing);
 }

@@ -51,7 +51,7 @@ static void inspect_parts(struct node *node)
 {
 	char parts[64];
 
-	node->parts_known = read_text(parts, sizeof(parts), "/sys/class/misc/usrcache/parts") > 0;
+	node->parts_known = read_text(parts, sizeof(parts), USRC_PARTS_FILE) > 0;
 	node->lacks_grants = node->parts_known && !strstr(parts, "grants");
 	node->lacks_shares = node->parts_known && !strstr(parts, "shares");
 }

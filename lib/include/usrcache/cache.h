@@ -66,7 +66,7 @@ extern "C" {
  * not copy their pages. An entry that another thread puts meanwhile ends at that put.
  * Entries that are held, or are in shared or device memory, stay.
  *
- *  - Under MANUAL, and on the module of release 1.1.0, all host memory counts as private.
+ *  - Under MANUAL, all host memory counts as private.
  *  - If another thread is in a dereg callback, fork() waits, for up to two seconds in all.
  *  - _Fork() and raw system calls deregister nothing. Nor does a fork() from a callback,
  *    or from a signal handler that has interrupted the library.

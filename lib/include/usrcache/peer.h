@@ -162,8 +162,7 @@ int usrcache_peer_query(struct usrcache_peer *peer, struct usrcache_peer_info *i
  * Further exports, and those with MAP or ANY_USER, make one ioctl each way.
  *
  * Each export is checked against the pages' present protection. So after mprotect() or a
- * NUMA scan, the next export of each range makes those ioctls too. The module of release
- * 1.1.0 checks only when it pins.
+ * NUMA scan, the next export of each range makes those ioctls too.
  *
  * An export survives fork(), mprotect() and other events that leave its pages in place.
  * The exception is a page of a file that has dropped out of the owner's page tables, if
