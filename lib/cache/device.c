@@ -58,7 +58,8 @@ static bool clear_way(struct usrcache *cache, const struct miss *miss, const str
 	bool fits;
 
 	if (plan->may_evict && has_room(device, growth(device, miss, plan)) && !is_at_max_entries(cache)) {
-		usrc_deregister(cache, DEREG_BATCH);
+		/* Freed entries that wait here take no room, but they keep their memory. */
+		usrc_deregister(cache, cache->providers.max_freed ? SIZE_MAX : DEREG_BATCH);
 		return true;
 	}
 	usrc_identity_sweep_for_room(cache, plan->may_evict ? SWEEP_BATCH : SIZE_MAX);
@@ -79,15 +80,27 @@ static bool may_plan_whole(const struct usrcache *cache, const struct miss *miss
 	       len <= driver_of(cache)->max_reg_len;
 }
 
-/* Plans the whole of the request's allocations, and makes room. Returns false if there is none. */
+/*
+ * Plans the whole of the request's allocations, and makes room. Returns false if there is none.
+ *
+ * A part that cannot be kept is registered at every get. So such requests add up, until together
+ * they are worth evicting for.
+ */
 static bool plan_whole(struct usrcache *cache, const struct miss *miss, struct plan *plan)
 {
 	struct plan whole = { .start = miss->start, .end = miss->end, .access = plan->access };
-	size_t len = plan_len(&whole);
+	size_t len = plan_len(&whole), worth = max_size(miss->request->len, EVICT_BYTES / EVICT_FACTOR);
+	/* A small allocation may always evict, and must not undo what a large one has added up. */
+	bool adds_up = plan->over_limit && len > EVICT_BYTES;
+	bool fits;
 
-	whole.may_evict = len <= EVICT_BYTES || len / EVICT_FACTOR <= miss->request->len;
+	worth += adds_up ? cache->spent_on_parts : 0;
+	whole.may_evict = len / EVICT_FACTOR <= worth;
 	usrc_plan_add_rights(&whole, &cache->ranges.device);
-	if (!clear_way(cache, miss, &whole))
+	fits = clear_way(cache, miss, &whole);
+	if (adds_up)
+		cache->spent_on_parts = fits || whole.may_evict ? 0 : worth;
+	if (!fits)
 		return false;
 	*plan = whole;
 	return true;

@@ -186,12 +186,13 @@ static bool insert(struct usrcache *cache, struct entry *entry, const struct pla
 	return !cache->was_full && usrc_publish(&cache->ranges, entry);
 }
 
-/* An entry that lookups cannot find ends at its last put. */
+/* Counts an entry that ends at its last put. Lookups cannot find it, unless it is over the limit. */
 static void leave_uncached(struct usrcache *cache, const struct miss *miss, struct entry *entry)
 {
 	if (entry->tracked && driver_of(cache)->not_cached)
 		driver_of(cache)->not_cached(-ENOBUFS);
-	entry->state = ENTRY_HELD;
+	if (entry->state != ENTRY_LIVE)
+		entry->state = ENTRY_HELD;
 	if (!(miss->request->flags & USRCACHE_GET_PRIVATE)) {
 		cache->stats.uncached++;
 		cache->stats.device_uncached += !!entry->provider;
@@ -221,7 +222,8 @@ static int try_plan(struct usrcache *cache, const struct memory_ops *ops, struct
 		usrc_untrack(&cache->ranges, entry);
 
 	cold_of(entry)->locked_refs.gets++;
-	if (entry->state != ENTRY_LIVE && (verdict || !insert(cache, entry, plan)))
+	if ((entry->state != ENTRY_LIVE && (verdict || !insert(cache, entry, plan))) ||
+	    cold_of(entry)->over_limit)
 		leave_uncached(cache, miss, entry);
 	*result = entry;
 	return 0;

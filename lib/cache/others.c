@@ -230,30 +230,50 @@ static bool before_fork(struct usrc_client *client, unsigned int *patience)
 }
 
 /*
- * The entries stay tracked, since a provider may name more than it frees, and usrcache_check() must
- * still ask it. A cache that cannot deregister here is woken, and does so in its next call.
+ * Retires the idle device entries in a range, and has the held ones end at their last put. Those go
+ * on serving, since a provider may name more than it frees, and every hit asks it anyway.
  */
+static void let_go_of(struct ranges *ranges, uintptr_t start, uintptr_t end)
+{
+	struct entry *entry;
+	bool held = false;
+
+	usrc_holders_drop_ended(&ranges->holders);
+	tree_for_each(entry, ranges->device.tree, start, end) {
+		if (entry->state != ENTRY_LIVE)
+			continue;
+		cold_of(entry)->eager = true;
+		WRITE_ONCE(entry->slow_put, true);
+		held |= entry_is_held(&ranges->holders, entry);
+	}
+	/* After the barrier, a put that has not seen slow_put shows in the counts. */
+	if (held)
+		usrc_holders_fence(&ranges->holders);
+	tree_for_each(entry, ranges->device.tree, start, end) {
+		if (entry->state != ENTRY_LIVE || (held && entry_is_held(&ranges->holders, entry)))
+			continue;
+		usrc_retire(ranges, entry);
+		ranges->device.invalidations++;
+	}
+}
+
+/* A cache that cannot deregister here is woken, and does so in its next call. */
 static void on_device_free(struct usrc_client *client, uintptr_t start, uintptr_t end)
 {
 	/* A callback that frees would wait for itself. */
 	unsigned int patience = usrc_depth ? 0 : USRC_DEREG_PATIENCE;
 	struct usrcache *cache = cache_of(client);
-	struct ranges *ranges = &cache->ranges;
-	struct entry *entry;
 
 	if (!attr_of(cache)->nr_providers)
 		return;
 	enter_as_visitor(client);
-	tree_for_each(entry, ranges->device.tree, start, end) {
-		if (entry->state != ENTRY_LIVE)
-			continue;
-		usrc_retire(ranges, entry);
-		ranges->device.invalidations++;
-	}
+	let_go_of(&cache->ranges, start, end);
 	if (deregisters_in_free(config_of(cache))) {
+		if (cache->ranges.device.nr_refused)
+			usrc_retry_refused(cache, SIZE_MAX);
 		usrc_deregister(cache, SIZE_MAX);
 		if (cache->callers && load_acquire(&usrc_process->releasing))
-			wait_for_deregistrations(cache, &ranges->device, start, end, &patience);
+			wait_for_deregistrations(cache, &cache->ranges.device, start, end, &patience);
 	}
 	usrc_cache_unlock(cache);
 }

@@ -57,7 +57,7 @@ static bool recall(const struct usrcache *cache, struct miss *miss)
 		if (entry->state != ENTRY_LIVE || !entry_is_of(entry, miss->provider, miss->identity.id))
 			continue;
 		known = true;
-		if (entry->reg.len < miss->end - miss->start &&
+		if (entry->reg.len < miss->end - miss->start && !cold_of(entry)->over_limit &&
 		    may_take_whole(config_of(cache), entry->reg.access))
 			miss->was_too_large = true;
 	}

@@ -254,9 +254,11 @@ static void describe_gpu(unsigned int ordinal, struct usrcache_allocation *alloc
 
 /*
  * CUDA gives back a whole mapping at a time, and cuts small allocations and those of a pool from
- * larger mappings. An older driver does not name the mapping, so there the allocation stands for it.
+ * larger mappings. An older driver does not name the mapping, which we can then work out only for
+ * the memory of cuMemAlloc().
  */
-static void listen_for_free(const void *addr, struct usrcache_allocation *allocation)
+static void listen_for_free(const void *addr, const struct pointer *pointer,
+			    struct usrcache_allocation *allocation)
 {
 	unsigned long long start = 0;
 	size_t len = 0;
@@ -266,6 +268,8 @@ static void listen_for_free(const void *addr, struct usrcache_allocation *alloca
 	if (cuda.cuPointerGetAttribute(&start, CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR, (uintptr_t)addr) ||
 	    cuda.cuPointerGetAttribute(&len, CU_POINTER_ATTRIBUTE_MAPPING_SIZE, (uintptr_t)addr) ||
 	    (uintptr_t)addr - start >= len) {
+		if (!pointer->context)
+			return;
 		start = (uintptr_t)allocation->addr & -GRANULE;
 		len = (uintptr_t)allocation->addr + allocation->len - start;
 	}
@@ -307,7 +311,7 @@ static int cuda_query(void *ctx, const void *addr, struct usrcache_allocation *a
 	allocation->flags = cacheable ? 0 : USRCACHE_ALLOCATION_NO_CACHE;
 	if (cacheable) {
 		describe_gpu(pointer.ordinal, allocation);
-		listen_for_free(addr, allocation);
+		listen_for_free(addr, &pointer, allocation);
 	}
 	return 0;
 }
@@ -426,5 +430,6 @@ int usrc_cuda_load(void)
 	if (cuda.cuDriverGetVersion(&version) == CUDA_ERROR_STUB_LIBRARY)
 		return usrc_fail(-ENODEV,
 				 "libcuda.so.1 is the toolkit's stub, not the CUDA driver: take its folder out of LD_LIBRARY_PATH.");
+	usrc_uvm_init();
 	return 0;
 }

@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
+#include "core/loaded.h"
 #include "elf/object.h"
 #include "gpu/uvm.h"
 #include "watch/fork.h"
@@ -32,13 +33,19 @@ static void *mappings;
 
 /* A forked child finds this zero. It cannot use CUDA, and may have a tree that was being changed. */
 static struct {
-	pthread_mutex_t lock;	/* for the tree; never held across a call of CUDA, the loader or a cache */
+	/* For the tree, and to add a listener. It is never held across a call of CUDA or a cache. */
+	pthread_mutex_t lock;
 	bool owns_mappings;
 } *process;
 
-/* Atomic. They are filled in order, and never change. */
-static usrcache_on_free_t listeners[MAX_LISTENERS];
+/* One that has been counted never changes. */
+static struct listener {
+	usrcache_on_free_t on_free;
+	uint64_t home;		/* usrc_loaded_at() for that function, which may be in a plugin */
+} listeners[MAX_LISTENERS];
+static size_t nr_listeners;	/* atomic */
 
+static bool stays_loaded;	/* atomic */
 static pthread_once_t hook_once = PTHREAD_ONCE_INIT;
 static int (*next_ioctl)(int fd, unsigned long request, ...);
 static bool is_hooked;
@@ -96,8 +103,9 @@ static void tell_listeners(uintptr_t start, size_t len)
 	if (process->owns_mappings)
 		take_overlapping(&range);
 	pthread_mutex_unlock(&process->lock);
-	for (size_t i = 0; i < MAX_LISTENERS && load_acquire(&listeners[i]); i++)
-		READ_ONCE(listeners[i])((void *)range.start, range.end - range.start);
+	for (size_t i = 0; i < load_acquire(&nr_listeners); i++)
+		if (usrc_loaded_at(listeners[i].on_free) == listeners[i].home)
+			listeners[i].on_free((void *)range.start, range.end - range.start);
 	errno = saved_errno;
 }
 
@@ -145,47 +153,43 @@ static void hook(void)
 	dl_iterate_phdr(hook_if_libcuda, NULL);
 }
 
-/* A plugin may have a static copy of our libraries, and CUDA goes on freeing after its dlclose(). */
-static bool keep_loaded(void *code)
+void usrc_uvm_init(void)
 {
-	struct link_map *object;
+	struct link_map *self;
 	Dl_info info;
 
-	return dladdr1(code, &info, (void **)&object, RTLD_DL_LINKMAP) &&
-	       dlopen(object->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+	if (!READ_ONCE(stays_loaded) && dladdr1(hooked_ioctl, &info, (void **)&self, RTLD_DL_LINKMAP) &&
+	    dlopen(self->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE))
+		WRITE_ONCE(stays_loaded, true);
 }
 
-/* This calls the loader with no lock, since a constructor that makes a get holds the loader's own. */
+/* It needs the lock. Returns false if there are too many. */
 static bool add_listener(usrcache_on_free_t on_free)
 {
-	for (size_t i = 0; i < MAX_LISTENERS; i++) {
-		usrcache_on_free_t found = load_acquire(&listeners[i]);
+	uint64_t home = usrc_loaded_at(on_free);
 
-		if (found == on_free)
+	for (size_t i = 0; i < nr_listeners; i++)
+		if (listeners[i].on_free == on_free && listeners[i].home == home)
 			return true;
-		if (found)
-			continue;
-		if (!keep_loaded(on_free) || !keep_loaded(hooked_ioctl))
-			return false;
-		if (__atomic_compare_exchange_n(&listeners[i], &found, on_free, false, __ATOMIC_ACQ_REL,
-						__ATOMIC_ACQUIRE) || found == on_free)
-			return true;
-	}
-	return false;
+	if (nr_listeners == MAX_LISTENERS)
+		return false;
+	listeners[nr_listeners] = (struct listener) { on_free, home };
+	store_release(&nr_listeners, nr_listeners + 1);
+	return true;
 }
 
 bool usrc_uvm_listen(uintptr_t start, uintptr_t end, usrcache_on_free_t on_free)
 {
-	bool remembered;
+	bool listening;
 
-	if (!usrc_fork_singleton((void **)&process, sizeof(*process)) || !add_listener(on_free))
+	if (!READ_ONCE(stays_loaded) || !usrc_fork_singleton((void **)&process, sizeof(*process)))
 		return false;
 	pthread_once(&hook_once, hook);
 	if (!is_hooked)
 		return false;
 	pthread_mutex_lock(&process->lock);
 	process->owns_mappings = true;
-	remembered = remember((struct mapping) { start, end });
+	listening = add_listener(on_free) && remember((struct mapping) { start, end });
 	pthread_mutex_unlock(&process->lock);
-	return remembered;
+	return listening;
 }

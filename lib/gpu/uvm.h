@@ -18,6 +18,12 @@
 #include "core/util.h"
 
 /*
+ * Keeps this code loaded for good, even as a static copy in a plugin, since libcuda is to call it.
+ * That takes the lock which a library's constructor holds, so it must not wait until a get.
+ */
+__hidden void usrc_uvm_init(void);
+
+/*
  * Arranges for @on_free to be called before the mapping from @start to @end is given back, and
  * returns whether it will be. CUDA must be running, so that libcuda has called ioctl() already.
  * Mappings that overlap count as one.

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* How much freed device memory a cache keeps allocated, while the program makes no call on it. */
 #include <poll.h>
+#include <sched.h>
 #include <semaphore.h>
 
 #include "gpu_fixture.h"
@@ -69,7 +70,6 @@ TEST_F(cache, a_held_entry_goes_at_its_put)
 	GET(0, 1, &reg);
 	FREE(0, POOL);
 	EXPECT_EQ(1, fake_live(&self->fake));
-	EXPECT_EQ(-ESTALE, usrcache_check(self->cache, reg));
 	usrcache_put(self->cache, reg);
 	EXPECT_EQ(0, fake_live(&self->fake));
 }
@@ -80,14 +80,15 @@ TEST_F(cache, naming_too_much_harms_no_holder_and_no_host_entry)
 
 	START(NONE);
 	ALLOC(0, GIB);
-	GET(0, 1, &reg);
+	TOUCH(0, 1, 0);
 	TOUCH(POOL, 1, 0);
 	gpu.on_free(AT(1), 0);
-	EXPECT_TRUE(CACHED(0, 1, 0));
+	GET(0, 1, &reg);
 	gpu.on_free(AT(1), SIZE_MAX);
-	EXPECT_FALSE(CACHED(0, 1, 0));
+	TOUCH(0, GIB, 0);
+	TOUCH(POOL, 1, 0);
+	EXPECT_EQ(2, self->fake.regs);
 	EXPECT_EQ(0, usrcache_check(self->cache, reg));
-	EXPECT_TRUE(CACHED(POOL, 1, 0));
 	usrcache_put(self->cache, reg);
 }
 
@@ -145,6 +146,67 @@ TEST_F(cache, mappings_that_are_held_are_registered_once)
 	EXPECT_EQ(60, self->fake.regs);
 	for (long i = 0; i < 60; i++)
 		usrcache_put(self->cache, regs[i]);
+	EXPECT_EQ(SMALL_PART * PAGE, self->fake.bytes);
+	EXPECT_EQ(55, STAT(device_uncached));
+}
+
+/* Leaves no room, with idle entries of 1 GiB from @first on. */
+static void fill_cache(struct __test_metadata *_metadata, FIXTURE_DATA(cache) *self, size_t first)
+{
+	for (size_t at = first; at < first + SMALL_PART; at += GIB) {
+		ALLOC(at, GIB);
+		TOUCH(at, 1, 0);
+	}
+}
+
+/* One get is always held, as by a transfer that is in flight. */
+TEST_F(cache, small_gets_of_a_new_allocation_come_to_evict_for_it)
+{
+	const struct usrcache_reg *last, *next;
+
+	START(NO_FLAG);
+	fill_cache(_metadata, self, GIB);
+	ALLOC(0, GIB);
+	GET(0, 1, &last);
+	for (long i = 1; i < 1000; i++) {
+		GET(i * MIB, MIB, &next);
+		usrcache_put(self->cache, last);
+		last = next;
+	}
+	usrcache_put(self->cache, last);
+	EXPECT_EQ(5 + 16, self->fake.regs);
+	EXPECT_EQ(1, STAT(device_evictions));
+}
+
+TEST_F(cache, allocations_that_do_not_fit_together_seldom_evict_each_other)
+{
+	START(NO_FLAG);
+	ALLOC(0, 4 * GIB);
+	ALLOC(4 * GIB, 4 * GIB);
+	for (long i = 0; i < 1280; i++)
+		TOUCH(i % 2 * 4 * GIB, 1, 0);
+	EXPECT_GE(10, STAT(device_evictions));
+}
+
+TEST_F(cache, a_part_that_is_not_kept_evicts_nothing)
+{
+	START(NO_FLAG);
+	fill_cache(_metadata, self, POOL);
+	ALLOC(0, POOL);
+	TOUCH(0, GIB, 0);
+	EXPECT_EQ(0, STAT(device_evictions));
+	EXPECT_EQ(SMALL_PART * PAGE, self->fake.bytes);
+}
+
+TEST_F(cache, freed_entries_that_wait_to_be_deregistered_go_before_a_new_one_is_kept)
+{
+	START(NO_FLAG);
+	for (size_t at = 0; at < SMALL_PART; at += 8 * MIB) {
+		ALLOC(at, 8 * MIB);
+		TOUCH(at, 1, 0);
+	}
+	ALLOC(0, SMALL_PART);
+	TOUCH(0, SMALL_PART, 0);
 	EXPECT_EQ(SMALL_PART * PAGE, self->fake.bytes);
 }
 
@@ -244,6 +306,58 @@ TEST_F(cache, a_free_waits_for_another_threads_dereg)
 	sem_wait(&in_dereg);
 	FREE(0, POOL);
 	EXPECT_TRUE(__atomic_load_n(&dereg_has_ended, __ATOMIC_RELAXED));
+	pthread_join(thread, NULL);
+}
+
+#define RACES 20000
+
+static unsigned int turn;
+
+static void pass_turn(unsigned int mine)
+{
+	__atomic_store_n(&turn, mine + 1, __ATOMIC_RELEASE);
+}
+
+static void wait_for_turn(unsigned int mine)
+{
+	while (__atomic_load_n(&turn, __ATOMIC_ACQUIRE) < mine)
+		sched_yield();
+}
+
+static void *get_and_put(void *cache)
+{
+	for (unsigned int race = 0; race < RACES; race++) {
+		const struct usrcache_reg *reg;
+
+		wait_for_turn(3 * race + 1);
+		if (touch(cache, AT(0), 1, 0) || usrcache_get(cache, AT(0), 1, 0, &reg))
+			abort();
+		pass_turn(3 * race + 1);
+		/* On a busy machine, only this lets the free come first. */
+		if (race % 2)
+			sched_yield();
+		for (unsigned int spin = 0; spin < race % 1000; spin++)
+			(void)__atomic_load_n(&turn, __ATOMIC_RELAXED);
+		usrcache_put(cache, reg);
+		pass_turn(3 * race + 2);
+	}
+	return NULL;
+}
+
+TEST_F(cache, either_the_free_or_the_last_put_deregisters)
+{
+	pthread_t thread;
+
+	START(NONE);
+	ASSERT_EQ(0, pthread_create(&thread, NULL, get_and_put, self->cache));
+	for (unsigned int race = 0; race < RACES; race++) {
+		ALLOC(0, 1);
+		pass_turn(3 * race);
+		wait_for_turn(3 * race + 2);
+		FREE(0, 1);
+		wait_for_turn(3 * race + 3);
+		EXPECT_EQ(0, fake_live(&self->fake));
+	}
 	pthread_join(thread, NULL);
 }
 

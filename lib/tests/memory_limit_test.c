@@ -246,6 +246,21 @@ static void stay_registered(struct fake *fake, struct fake_region *region)
 	fake->bytes += region->what.len;
 }
 
+TEST_F(cache, a_free_retries_a_refused_deregistration)
+{
+	self->attr.flags = USRCACHE_RETRY_DEREG;
+	WITH_LARGE_GPU();
+	ALLOC(0, 2);
+	TOUCH(0, 1, 0);
+	self->fake.dereg_error = -EBUSY;
+	self->fake.on_dereg = stay_registered;
+	ASSERT_EQ(0, usrcache_flush(self->cache));
+	ASSERT_EQ(1, STAT(device_entries));
+	self->fake.dereg_error = 0;
+	FREE(0, 2);
+	EXPECT_EQ(0, STAT(device_entries));
+}
+
 TEST_F(cache, refused_deregistration_counts_against_the_device_limit)
 {
 	self->attr.flags = USRCACHE_RETRY_DEREG;

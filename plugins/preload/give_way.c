@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The calls of libibverbs, and the ioctls, that idle entries would make fail, if they did not go first. */
+#include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <stdarg.h>
 #include <unistd.h>
@@ -33,12 +34,18 @@ static bool may_be_shortage(int error)
 	       (error < 64 && READ_ONCE(usrc_domains->ambiguous_errors) >> error & 1);
 }
 
+/* That needs no room. It may also run inside a GPU's free, where making room would call the GPU's driver. */
+static bool deregisters(const struct ib_uverbs_ioctl_hdr *command)
+{
+	return command->object_id == UVERBS_OBJECT_MR && command->method_id == UVERBS_METHOD_MR_DESTROY;
+}
+
 static int verbs_command(int fd, unsigned long request, void *arg)
 {
 	struct usrc_shortage shortage = usrc_shortage_begin(USRC_REGISTRATIONS, getpagesize());
 	int ret;
 
-	while ((ret = usrc_next(ioctl)(fd, request, arg)) < 0 && may_be_shortage(errno)) {
+	while ((ret = usrc_next(ioctl)(fd, request, arg)) < 0 && may_be_shortage(errno) && !deregisters(arg)) {
 		int error = errno;
 
 		if (!usrc_budget_reclaim(NULL, &shortage)) {

@@ -23,6 +23,13 @@ unloadable_driver_is_refused() {
 	is_refused empty 'cannot be loaded (.*\.so\.1'
 }
 
+# Only here does a verbs cache meet the CUDA provider.
+frees_over_verbs() {
+	guest env LD_LIBRARY_PATH=/run/usrcache/gpu/new /run/usrcache/gpu/gpu_test cuda free_ |
+		tee "$BUILD/gpu/verbs.out"
+	grep -q '^ok .* cuda\.verbs\.free_[a-z_]*\s*$' "$BUILD/gpu/verbs.out"
+}
+
 export ASAN_OPTIONS=abort_on_error=1 UBSAN_OPTIONS=abort_on_error=1:print_stacktrace=1
 export TSAN_OPTIONS=halt_on_error=1:abort_on_error=1:die_after_fork=0
 say "GPU providers over stand-in drivers"
@@ -37,3 +44,7 @@ for name in cuda rocm; do
 done
 check "driver that is too old" is_refused too-old 'has no .*(): upgrade it'
 check "driver that cannot be loaded" unloadable_driver_is_refused
+
+need_guest
+build gpu-tests
+suite "stand-in cuda on soft-RoCE" frees_over_verbs

@@ -21,6 +21,8 @@ preload_in_guest() {
 		export LD_PRELOAD=$0/gpu/libusrcache-preload.so
 		"$0/gpu_test" -t library_is_loaded_only_if_asked_for
 		USRCACHE_RUN_GPU=rocm,cuda USRCACHE_RUN_STATS=1 "$0/gpu_test"
+		USRCACHE_RUN_GPU=cuda LD_PRELOAD=$LD_PRELOAD:$0/qedr.so "$0/gpu_test" \
+			-t failed_deregistration_in_a_free_calls_no_provider
 		USRCACHE_RUN_GPU=cuda USRCACHE_RUN_REMOTE=pages "$0/gpu_test" \
 			-t remote_key_does_not_open_the_allocation' /run/usrcache/preload
 }

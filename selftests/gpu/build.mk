@@ -10,7 +10,8 @@ $(eval $(call program,gpu/gpu_test,$(GPU_TEST_SOURCES) selftests/gpu/device_verb
 else
 $(eval $(call program,gpu/gpu_test,$(GPU_TEST_SOURCES),usrcache-gpu usrcache))
 endif
-$(O)/gpu/gpu_test: LOCAL_LIBS = -ldl
+# The plugin's constructor looks for a function of the program's.
+$(O)/gpu/gpu_test: LOCAL_LIBS = -ldl -rdynamic
 $(O)/gpu/gpu_test: | $(O)/gpu/plugin.so
 
 # It has a copy of both libraries to itself.
@@ -24,7 +25,7 @@ define standin
 $(O)/gpu/$(3)/$(1): $(call objects,$(wildcard selftests/gpu/standin/$(2)*.c) \
 		selftests/gpu/standin/memory.c) $(wildcard selftests/gpu/standin/$(3).map)
 	@mkdir -p $$(@D)
-	$$(LINK) -shared -Wl,-soname,$(1),-Bsymbolic -o $$@ $$(filter %.o,$$^) \
+	$$(LINK) -shared -Wl,-soname,$(1),-Bsymbolic,-z,lazy -o $$@ $$(filter %.o,$$^) \
 		$$(addprefix -Wl$$(comma)--version-script$$(comma),$$(filter %.map,$$^))
 
 everything gpu-tests: $(O)/gpu/$(3)/$(1)

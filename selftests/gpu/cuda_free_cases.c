@@ -2,6 +2,7 @@
 /* Each way to free CUDA memory ends its registrations before it returns, with no call on the cache. */
 #include <dlfcn.h>
 #include <libgen.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -136,11 +137,11 @@ static void free_by_a_reset_ends_all(void)
 	must_equal(0, registered());
 }
 
-/* The plugin has the program's provider, or else a second one that also stands in libcuda's way. */
-static void free_beside_a_plugin(const struct usrcache_provider *its_provider)
+void (*while_plugin_loads)(void);
+
+static void *load_plugin(void)
 {
-	char *program = realpath("/proc/self/exe", NULL), *path, *addr;
-	int its_registrations = 0;
+	char *program = realpath("/proc/self/exe", NULL), *path;
 	void *plugin;
 
 	must(program && asprintf(&path, "%s/plugin.so", dirname(program)) > 0);
@@ -148,6 +149,15 @@ static void free_beside_a_plugin(const struct usrcache_provider *its_provider)
 	must(plugin);
 	free(program);
 	free(path);
+	return plugin;
+}
+
+/* The plugin has the program's provider, or else a second one that also stands in libcuda's way. */
+static void free_beside_a_plugin(const struct usrcache_provider *its_provider)
+{
+	void *plugin = load_plugin();
+	int its_registrations = 0;
+	char *addr;
 
 	addr = use(gpu->alloc(LEN), LEN);
 	must_equal(0, ((__typeof__(&plugin_use))dlsym(plugin, "plugin_use"))(its_provider, addr,
@@ -175,6 +185,67 @@ static void free_reaches_a_second_copy_of_the_provider(void)
 	free_beside_a_plugin(NULL);
 }
 
+static char *first_buffer;
+
+static void on_free(const void *addr, size_t len)
+{
+}
+
+static bool promises_on_free(const void *addr)
+{
+	struct usrcache_allocation allocation = { .size = sizeof(allocation), .on_free = on_free };
+
+	must_equal(0, provider->query(provider->ctx, addr, &allocation));
+	return allocation.calls_on_free;
+}
+
+static void *query_first_buffer(void *unused)
+{
+	must(promises_on_free(first_buffer));
+	return NULL;
+}
+
+static void wait_for_a_query(void)
+{
+	pthread_t thread;
+
+	must_equal(0, pthread_create(&thread, NULL, query_first_buffer, NULL));
+	must_equal(0, pthread_join(thread, NULL));
+}
+
+/* The constructor holds the loader's lock, so the first miss must not need that. */
+static void free_is_listened_for_while_a_constructor_waits(void)
+{
+	start();
+	first_buffer = gpu->alloc(LEN);
+	while_plugin_loads = wait_for_a_query;
+	load_plugin();
+}
+
+static void free_is_not_promised_if_libcuda_has_made_no_ioctl(void)
+{
+	standin->no_ioctls = true;
+	start();
+	must(!promises_on_free(gpu->alloc(LEN)));
+}
+
+static void free_is_not_promised_for_a_pool_whose_mapping_is_unknown(void)
+{
+	unsigned long long addr;
+
+	start();
+	must_call(cuMemAllocAsync, &addr, LEN, NULL);
+	must(promises_on_free((void *)(uintptr_t)addr));
+	standin->no_mappings = true;
+	must(!promises_on_free((void *)(uintptr_t)addr));
+}
+
+const struct test_case cuda_free_fault_cases[] = {
+	CASE(free_is_not_promised_if_libcuda_has_made_no_ioctl),
+	CASE(free_is_not_promised_for_a_pool_whose_mapping_is_unknown),
+	{}
+};
+
 const struct test_case cuda_free_cases[] = {
 	SENDING_CASE(free_ends_only_its_own_registration),
 	SENDING_CASE(free_ends_the_registration_of_a_part),
@@ -184,5 +255,6 @@ const struct test_case cuda_free_cases[] = {
 	SENDING_CASE(free_by_a_reset_ends_all),
 	CASE(free_reaches_a_second_copy_of_the_cache),
 	CASE(free_reaches_a_second_copy_of_the_provider),
+	CASE(free_is_listened_for_while_a_constructor_waits),
 	{}
 };

@@ -153,8 +153,10 @@ static int run_all(void)
 	run_on(&counting_device);
 	if (!in_child(find_standin)) {
 		run_cases(fault_cases);
-		if (gpu == &cuda_gpu)
+		if (gpu == &cuda_gpu) {
 			run_cases(cuda_fault_cases);
+			run_cases(cuda_free_fault_cases);
+		}
 	}
 	/* If looking for the adapter failed, the cases fail too, and say why. */
 	if (in_child(find_adapter) == SKIPPED)

@@ -17,9 +17,9 @@ struct test_case {
 #define CASE(function) { #function, function, false }
 #define SENDING_CASE(function) { #function, function, true }
 
-/* Each list ends with an empty case. The last two need a stand-in. */
+/* Each list ends with an empty case. The last three need a stand-in. */
 extern const struct test_case common_cases[], cuda_cases[], cuda_free_cases[];
-extern const struct test_case fault_cases[], cuda_fault_cases[];
+extern const struct test_case fault_cases[], cuda_fault_cases[], cuda_free_fault_cases[];
 
 __attribute__((__noreturn__, __format__(printf, 1, 2))) void skip(const char *format, ...);
 __attribute__((__noreturn__)) void fail(const char *file, int line, const char *what,

@@ -124,6 +124,26 @@ TEST(allocation_is_let_go_within_its_free)
 	EXPECT_EQ(1, HITS());
 }
 
+/* Under qedr.so the deregistration fails, in a way that looks like a shortage. */
+TEST(failed_deregistration_in_a_free_calls_no_provider)
+{
+	char *kept;
+
+	open_rig();
+	rig.gpu->calls_on_free = 1;
+	for (int i = 0; i < 2; i++) {
+		kept = rig.buffer;
+		rig.buffer = NULL;
+		allocate(i);
+		ASSERT_TRUE(sends(rig.buffer, LEN, LOCAL));
+	}
+	setenv("QEDR_DEREG_FAILS", "1", 1);
+	gpu_free(rig.gpu, rig.buffer, LEN);
+	unsetenv("QEDR_DEREG_FAILS");
+	EXPECT_TRUE(sends(kept, LEN, LOCAL));
+	EXPECT_EQ(1, HITS());
+}
+
 TEST(remote_key_does_not_open_the_allocation)
 {
 	struct ibv_mr *mr;

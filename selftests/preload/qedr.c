@@ -4,8 +4,10 @@
 #include <errno.h>
 #include <infiniband/verbs.h>
 #include <pthread.h>
+#include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 
 #define NEXT(name) ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))
@@ -22,14 +24,22 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
 	return err;
 }
 
+/* While QEDR_DEREG_FAILS is set, so does every deregistration. */
 int ioctl(int fd, unsigned long request, ...)
 {
+	struct ib_uverbs_ioctl_hdr *command;
 	va_list args;
 	int ret;
 
 	va_start(args, request);
-	ret = NEXT(ioctl)(fd, request, va_arg(args, void *));
+	command = va_arg(args, void *);
 	va_end(args);
+	if (request == RDMA_VERBS_IOCTL && command->object_id == UVERBS_OBJECT_MR &&
+	    command->method_id == UVERBS_METHOD_MR_DESTROY && getenv("QEDR_DEREG_FAILS")) {
+		errno = EFAULT;
+		return -1;
+	}
+	ret = NEXT(ioctl)(fd, request, command);
 	if (ret < 0 && request == RDMA_VERBS_IOCTL && errno == ENOMEM)
 		errno = EFAULT;
 	return ret;

@@ -203,8 +203,8 @@ struct usrcache_reg {
  *                        Destroy tries once more, and then forgets them.
  * @USRCACHE_DEREG_IN_FREE: The dereg callback may also run inside a provider's free, such as
  *                          cudaFree(), so that the memory is free when that returns. It must
- *                          then not call the GPU's driver, or take a lock that is held around
- *                          such a call. %USRCACHE_DEFER_DEREG overrides this flag.
+ *                          then not call the GPU's driver or a cache, or take a lock that is held
+ *                          around a call of the driver. %USRCACHE_DEFER_DEREG overrides this flag.
  */
 enum usrcache_flags {
 	USRCACHE_DEFER_DEREG = 1,
@@ -258,7 +258,7 @@ enum usrcache_flags {
  * and device entries together.
  *
  * The callbacks run with no lock of the cache held, perhaps at the same time,
- * and may allocate, free, unmap and call the cache.
+ * and may allocate, free, unmap and call the cache, but see %USRCACHE_DEREG_IN_FREE.
  */
 struct usrcache_attr {
 	size_t size;

@@ -38,7 +38,8 @@ extern "C" {
  * Under the default max_device_bytes, an entry for which there is no room is kept until its last
  * put, and serves other gets meanwhile. So a pool that the program holds is registered once.
  * Where that limit is a sixteenth of the GPU, the same goes for an entry over part of an
- * allocation, since it would keep all of that allocated.
+ * allocation, since it would keep all of that allocated. Such entries count as uncached, and
+ * each put of one takes the lock. Requests for parts add up, until the whole may evict.
  *
  * The identity is read before the registration and again after it. If it has changed,
  * the get starts again, and after three attempts registers uncached.
@@ -99,9 +100,10 @@ typedef void (*usrcache_on_free_t)(const void *addr, size_t len);
  *                next set the default of max_device_bytes: see &struct usrcache_attr.
  * @window_bytes: How much of it adapters can map at once, or 0 for all of it.
  * @on_free: The provider may call this just before it frees any range of its memory, from any
- *           thread and under any lock of its own. The caches then drop their entries over that
- *           range, and call no provider meanwhile. All caches have the same function, unless the
- *           process has several copies of libusrcache.
+ *           thread and under any lock of its own. The caches then drop their idle entries over
+ *           that range, and call no provider meanwhile. Held ones end at their last put. All
+ *           caches have the same function, unless the process has several copies of libusrcache.
+ *           That of a static copy in a plugin goes when the plugin is unloaded.
  * @calls_on_free: Set it to 1 to promise that call, for all of the provider's memory.
  */
 struct usrcache_allocation {

@@ -6,6 +6,12 @@
 
 static struct usrcache *cache;
 
+static __attribute__((__constructor__)) void load(void)
+{
+	if (while_plugin_loads)
+		while_plugin_loads();
+}
+
 static int reg(void *registered, const struct usrcache_request *what, void **handle)
 {
 	++*(int *)registered;
@@ -28,6 +34,7 @@ int plugin_use(const struct usrcache_provider *provider, void *addr, int *regist
 		.flags = USRCACHE_DEREG_IN_FREE,
 		.providers = &provider,
 		.nr_providers = 1,
+		.max_device_bytes = SIZE_MAX,
 	};
 	const struct usrcache_reg *held;
 	int err = provider ? 0 : usrcache_gpu_providers("cuda", &attr.providers, &attr.nr_providers);

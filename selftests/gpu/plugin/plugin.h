@@ -11,4 +11,7 @@
 int plugin_use(const struct usrcache_provider *provider, void *addr, int *registered);
 int plugin_end(void);
 
+/* The program has this. If it is set, the plugin's constructor calls it. */
+extern void (*while_plugin_loads)(void);
+
 #endif

@@ -15,6 +15,7 @@ struct standin {
 	int error;		/* what both fail with */
 	bool wide_bounds;	/* CUDA gives a reservation's bounds for a mapping in it */
 	bool no_mappings;	/* CUDA does not know the attributes that name a mapping */
+	bool no_ioctls;		/* CUDA makes no request of its kernel driver */
 	long pages_before;	/* bytes of a new allocation's dma-buf that come before it */
 	bool peer_memory;	/* ibv_reg_mr() can pin device memory that is allocated from now on */
 };

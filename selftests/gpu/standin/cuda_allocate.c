@@ -2,6 +2,7 @@
 /* The stand-in libcuda.so.1: the ways to allocate, import and free. */
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -76,8 +77,11 @@ int cuMemHostRegister_v2(void *addr, size_t len, unsigned int flags)
 /* The slab goes back with its last allocation. UVM_FREE has no length, as from release 590 on. */
 static void free_region(struct region *region)
 {
-	struct region *mapping = find_reservation(region->base) ?: region;
+	struct region *mapping;
 
+	if (!region)
+		abort();
+	mapping = find_reservation(region->base) ?: region;
 	release(region);
 	mapping->kind = UNUSED;
 	if (!region->in_slab)

@@ -27,7 +27,8 @@ int needs_context(int injected)
 
 void ask_uvm(unsigned long request, const void *base, size_t len)
 {
-	ioctl(-1, request, (uint64_t[5]) { (uintptr_t)base, len });
+	if (!standin.no_ioctls)
+		ioctl(-1, request, (uint64_t[5]) { (uintptr_t)base, len });
 }
 
 int cuInit(unsigned int flags)
