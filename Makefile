@@ -9,8 +9,8 @@
 #
 # Each part describes itself in a build.mk, in the terms of scripts/rules.mk.
 
-VERSION := 1.1.0
-DATE := 2026-12-30
+VERSION := 1.2.0
+DATE := 2027-01-01
 
 O ?= build
 KDIR ?= /lib/modules/$(shell uname -r)/build

@@ -201,5 +201,5 @@ module_exit(usrcache_exit);
 
 MODULE_DESCRIPTION("Tells user space when pinned pages are replaced");
 MODULE_LICENSE("GPL");
-MODULE_VERSION("1.1.0");
+MODULE_VERSION("1.2.0");
 MODULE_INFO(parts, USRCACHE_PARTS);

@@ -44,7 +44,7 @@
 %global __provides_exclude_from ^%{_libdir}/usrcache/xpmem/
 
 Name:           usrcache
-Version:        1.1.0
+Version:        1.2.0
 Release:        1%{?dist}
 Summary:        RDMA registration cache that is never stale
 License:        MIT
@@ -355,6 +355,9 @@ depmod %{kernel}
 %dir %attr(1777,root,root) /var/spool/usrcache
 
 %changelog
+* Fri Jan 01 2027 usrcache - 1.2.0-1
+- Version 1.2.0.
+
 * Wed Dec 30 2026 usrcache - 1.1.0-1
 - Version 1.1.0.
 

@@ -7,9 +7,9 @@
  * Release 1.0.0 had none of these macros, so #if takes them as 0 there.
  */
 #define USRCACHE_VERSION_MAJOR	1
-#define USRCACHE_VERSION_MINOR	1
+#define USRCACHE_VERSION_MINOR	2
 #define USRCACHE_VERSION_PATCH	0
-#define USRCACHE_VERSION	"1.1.0"
+#define USRCACHE_VERSION	"1.2.0"
 
 /* A release as one number, which is larger for a later release. Both work in #if. */
 #define USRCACHE_MAKE_VERSION(major, minor, patch) ((major) * 1000000 + (minor) * 1000 + (patch))

@@ -12,12 +12,12 @@ class Usrcache(MakefilePackage):
     This is the command and the libraries. An admin installs the kernel module on each node."""
 
     # "./run package" makes the tarball. The recipe is inside it, so it can give no checksum.
-    url = f"file://{os.getcwd()}/usrcache-1.1.0.tar.gz"
+    url = f"file://{os.getcwd()}/usrcache-1.2.0.tar.gz"
     manual_download = True
 
     license("MIT")
 
-    version("1.1.0")
+    version("1.2.0")
 
     requires("platform=linux")
 
