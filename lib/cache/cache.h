@@ -84,7 +84,7 @@ struct usrcache {
 	struct providers providers;
 	struct merge_history merge_history;
 	struct identity_sweep sweep;
-	size_t spent_on_parts;		/* see plan_whole() in device.c */
+	size_t spent_on_parts;		/* see is_whole_due() in device.c */
 	struct usrcache_stats stats;	/* the counts of events that no part keeps itself */
 	struct ranges ranges __aligned(2 * CACHE_LINE);
 };

@@ -80,27 +80,47 @@ static bool may_plan_whole(const struct usrcache *cache, const struct miss *miss
 	       len <= driver_of(cache)->max_reg_len;
 }
 
+/* The room that no eviction can free. */
+static size_t held_bytes(const struct ranges *ranges)
+{
+	const struct entry *entry;
+	size_t bytes = 0;
+
+	tree_for_each(entry, ranges->device.tree, 0, UINTPTR_MAX)
+		if (entry->state == ENTRY_LIVE && !cold_of(entry)->over_limit &&
+		    entry_is_held(&ranges->holders, entry))
+			bytes += entry->reg.len;
+	return bytes;
+}
+
 /*
- * Plans the whole of the request's allocations, and makes room. Returns false if there is none.
- *
  * A part that cannot be kept is registered at every get. So such requests add up, until together
- * they are worth evicting for.
+ * they are worth evicting for. Tells whether to try the whole of this one's allocations now.
  */
+static bool is_whole_due(struct usrcache *cache, const struct miss *miss)
+{
+	const struct kind *device = &cache->ranges.device;
+	size_t len = miss->end - miss->start;
+
+	if (len <= EVICT_BYTES || has_room(device, len))
+		return true;
+	cache->spent_on_parts += max_size(miss->request->len, EVICT_BYTES / EVICT_FACTOR);
+	if (cache->spent_on_parts < len / EVICT_FACTOR)
+		return false;
+	cache->spent_on_parts = 0;
+	return held_bytes(&cache->ranges) <= device->max_bytes - len;
+}
+
+/* Plans the whole of the request's allocations, and makes room. Returns false if there is none. */
 static bool plan_whole(struct usrcache *cache, const struct miss *miss, struct plan *plan)
 {
 	struct plan whole = { .start = miss->start, .end = miss->end, .access = plan->access };
-	size_t len = plan_len(&whole), worth = max_size(miss->request->len, EVICT_BYTES / EVICT_FACTOR);
-	/* A small allocation may always evict, and must not undo what a large one has added up. */
-	bool adds_up = plan->over_limit && len > EVICT_BYTES;
-	bool fits;
+	size_t len = plan_len(&whole);
 
-	worth += adds_up ? cache->spent_on_parts : 0;
-	whole.may_evict = len / EVICT_FACTOR <= worth;
+	whole.may_evict = len <= EVICT_BYTES || len / EVICT_FACTOR <= miss->request->len ||
+			  (plan->over_limit && !has_room(&cache->ranges.device, len));
 	usrc_plan_add_rights(&whole, &cache->ranges.device);
-	fits = clear_way(cache, miss, &whole);
-	if (adds_up)
-		cache->spent_on_parts = fits || whole.may_evict ? 0 : worth;
-	if (!fits)
+	if (!clear_way(cache, miss, &whole))
 		return false;
 	*plan = whole;
 	return true;
@@ -109,7 +129,7 @@ static bool plan_whole(struct usrcache *cache, const struct miss *miss, struct p
 /* This also makes room for the plan, even if that stays as it is. */
 static bool widen(struct usrcache *cache, const struct miss *miss, struct plan *plan)
 {
-	bool whole = may_plan_whole(cache, miss, plan->access);
+	bool whole = may_plan_whole(cache, miss, plan->access) && (!plan->over_limit || is_whole_due(cache, miss));
 	size_t len = plan_len(plan);
 
 	/* Whatever was at these addresses before must neither lend its rights nor stay pinned. */

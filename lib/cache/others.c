@@ -242,6 +242,7 @@ static void let_go_of(struct ranges *ranges, uintptr_t start, uintptr_t end)
 	tree_for_each(entry, ranges->device.tree, start, end) {
 		if (entry->state != ENTRY_LIVE)
 			continue;
+		ranges->device.invalidations += !cold_of(entry)->eager;
 		cold_of(entry)->eager = true;
 		WRITE_ONCE(entry->slow_put, true);
 		held |= entry_is_held(&ranges->holders, entry);
@@ -249,12 +250,9 @@ static void let_go_of(struct ranges *ranges, uintptr_t start, uintptr_t end)
 	/* After the barrier, a put that has not seen slow_put shows in the counts. */
 	if (held)
 		usrc_holders_fence(&ranges->holders);
-	tree_for_each(entry, ranges->device.tree, start, end) {
-		if (entry->state != ENTRY_LIVE || (held && entry_is_held(&ranges->holders, entry)))
-			continue;
-		usrc_retire(ranges, entry);
-		ranges->device.invalidations++;
-	}
+	tree_for_each(entry, ranges->device.tree, start, end)
+		if (entry->state == ENTRY_LIVE && !(held && entry_is_held(&ranges->holders, entry)))
+			usrc_retire(ranges, entry);
 }
 
 /* A cache that cannot deregister here is woken, and does so in its next call. */

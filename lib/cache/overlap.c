@@ -21,10 +21,11 @@ struct pile {
 	bool has_third_access;
 };
 
-/* A span competes only with other spans. */
+/* A span competes only with other spans. An entry over the limit takes no room, and ends by itself. */
 static bool competes(const struct entry *entry, const struct entry *with)
 {
-	return entry->state == ENTRY_LIVE && entry_is_span(entry) == entry_is_span(with);
+	return entry->state == ENTRY_LIVE && entry_is_span(entry) == entry_is_span(with) &&
+	       !cold_of(entry)->over_limit;
 }
 
 static bool has_same_rights(const struct entry *entry, const struct entry *as)

@@ -9,6 +9,6 @@
  * It changes when dlclose() unloads that library, unless the same file is then loaded at the
  * same address; or before glibc 2.35, unless anything is mapped there. It takes no lock.
  */
-uint64_t usrc_loaded_at(void *addr);
+__hidden uint64_t usrc_loaded_at(void *addr);
 
 #endif

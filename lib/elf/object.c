@@ -124,6 +124,11 @@ bool usrc_object_needs(const struct dl_phdr_info *object, const char *prefix)
 	return false;
 }
 
+bool usrc_object_is_permanent(const struct dl_phdr_info *object)
+{
+	return !*object->dlpi_name || dynamic_value(object, DT_FLAGS_1) & DF_1_NODELETE;
+}
+
 /* Returns the address of symbol number @index if that is the default definition of @name. */
 static void *definition(const struct dl_phdr_info *object, uint32_t index, const char *name)
 {

@@ -19,6 +19,9 @@ bool usrc_object_is_named(const struct dl_phdr_info *object, const char *prefix)
 /* Tells whether it was linked to a library whose name begins with @prefix. */
 bool usrc_object_needs(const struct dl_phdr_info *object, const char *prefix);
 
+/* Tells whether it is the program itself, or a library that was linked with -z nodelete. */
+bool usrc_object_is_permanent(const struct dl_phdr_info *object);
+
 /* Returns the address of the default version of a symbol that it exports, or NULL. */
 void *usrc_object_symbol(const struct dl_phdr_info *object, const char *name);
 

@@ -6,7 +6,6 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-#include "core/loaded.h"
 #include "elf/object.h"
 #include "gpu/uvm.h"
 #include "watch/fork.h"
@@ -33,17 +32,12 @@ static void *mappings;
 
 /* A forked child finds this zero. It cannot use CUDA, and may have a tree that was being changed. */
 static struct {
-	/* For the tree, and to add a listener. It is never held across a call of CUDA or a cache. */
-	pthread_mutex_t lock;
+	pthread_mutex_t lock;	/* for the tree; never held across a call of CUDA or a cache */
 	bool owns_mappings;
 } *process;
 
-/* One that has been counted never changes. */
-static struct listener {
-	usrcache_on_free_t on_free;
-	uint64_t home;		/* usrc_loaded_at() for that function, which may be in a plugin */
-} listeners[MAX_LISTENERS];
-static size_t nr_listeners;	/* atomic */
+/* Atomic. They are filled in order, and never change. */
+static usrcache_on_free_t listeners[MAX_LISTENERS];
 
 static bool stays_loaded;	/* atomic */
 static pthread_once_t hook_once = PTHREAD_ONCE_INIT;
@@ -103,9 +97,8 @@ static void tell_listeners(uintptr_t start, size_t len)
 	if (process->owns_mappings)
 		take_overlapping(&range);
 	pthread_mutex_unlock(&process->lock);
-	for (size_t i = 0; i < load_acquire(&nr_listeners); i++)
-		if (usrc_loaded_at(listeners[i].on_free) == listeners[i].home)
-			listeners[i].on_free((void *)range.start, range.end - range.start);
+	for (size_t i = 0; i < MAX_LISTENERS && load_acquire(&listeners[i]); i++)
+		READ_ONCE(listeners[i])((void *)range.start, range.end - range.start);
 	errno = saved_errno;
 }
 
@@ -163,19 +156,29 @@ void usrc_uvm_init(void)
 		WRITE_ONCE(stays_loaded, true);
 }
 
-/* It needs the lock. Returns false if there are too many. */
+/* Tells whether this object has the code, and can never be unloaded. */
+static int has_for_good(struct dl_phdr_info *object, size_t size, void *code)
+{
+	(void)size;
+	return usrc_object_room(object, code, PF_X) &&
+	       (usrc_object_is_permanent(object) || usrc_object_room(object, hooked_ioctl, PF_X));
+}
+
+/* Returns false if there are too many, or if a later free might find the function unloaded. */
 static bool add_listener(usrcache_on_free_t on_free)
 {
-	uint64_t home = usrc_loaded_at(on_free);
+	for (size_t i = 0; i < MAX_LISTENERS; i++) {
+		usrcache_on_free_t found = load_acquire(&listeners[i]);
 
-	for (size_t i = 0; i < nr_listeners; i++)
-		if (listeners[i].on_free == on_free && listeners[i].home == home)
+		if (!found && !dl_iterate_phdr(has_for_good, on_free))
+			return false;
+		if (!found && __atomic_compare_exchange_n(&listeners[i], &found, on_free, false,
+							  __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
 			return true;
-	if (nr_listeners == MAX_LISTENERS)
-		return false;
-	listeners[nr_listeners] = (struct listener) { on_free, home };
-	store_release(&nr_listeners, nr_listeners + 1);
-	return true;
+		if (found == on_free)
+			return true;
+	}
+	return false;
 }
 
 bool usrc_uvm_listen(uintptr_t start, uintptr_t end, usrcache_on_free_t on_free)
@@ -185,11 +188,11 @@ bool usrc_uvm_listen(uintptr_t start, uintptr_t end, usrcache_on_free_t on_free)
 	if (!READ_ONCE(stays_loaded) || !usrc_fork_singleton((void **)&process, sizeof(*process)))
 		return false;
 	pthread_once(&hook_once, hook);
-	if (!is_hooked)
+	if (!is_hooked || !add_listener(on_free))
 		return false;
 	pthread_mutex_lock(&process->lock);
 	process->owns_mappings = true;
-	listening = add_listener(on_free) && remember((struct mapping) { start, end });
+	listening = remember((struct mapping) { start, end });
 	pthread_mutex_unlock(&process->lock);
 	return listening;
 }

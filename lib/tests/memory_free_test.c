@@ -72,6 +72,7 @@ TEST_F(cache, a_held_entry_goes_at_its_put)
 	EXPECT_EQ(1, fake_live(&self->fake));
 	usrcache_put(self->cache, reg);
 	EXPECT_EQ(0, fake_live(&self->fake));
+	EXPECT_EQ(1, STAT(device_invalidations));
 }
 
 TEST_F(cache, naming_too_much_harms_no_holder_and_no_host_entry)
@@ -132,6 +133,18 @@ TEST_F(cache, a_pool_that_is_held_is_registered_once_by_any_cache)
 	}
 }
 
+TEST_F(cache, a_pool_that_is_held_outlasts_a_get_with_more_rights)
+{
+	const struct usrcache_reg *pool;
+
+	START(NO_FLAG);
+	ALLOC(0, POOL);
+	GET(0, POOL, &pool);
+	TOUCH(0, POOL, USRCACHE_REMOTE_READ);
+	EXPECT_TRUE(CACHED(GIB, 1, 0));
+	usrcache_put(self->cache, pool);
+}
+
 TEST_F(cache, mappings_that_are_held_are_registered_once)
 {
 	const struct usrcache_reg *regs[60];
@@ -176,6 +189,42 @@ TEST_F(cache, small_gets_of_a_new_allocation_come_to_evict_for_it)
 	usrcache_put(self->cache, last);
 	EXPECT_EQ(5 + 16, self->fake.regs);
 	EXPECT_EQ(1, STAT(device_evictions));
+}
+
+TEST_F(cache, other_allocations_do_not_put_that_off)
+{
+	START(NO_FLAG);
+	ALLOC(GIB, SMALL_PART - GIB / 2);
+	TOUCH(GIB, 1, 0);
+	ALLOC(0, GIB);
+	for (int i = 0; i < 16; i++) {
+		ALLOC(POOL, 128 * MIB);
+		TOUCH(POOL, 1, 0);
+		ASSERT_EQ(0, usrcache_invalidate(self->cache, AT(POOL), 1));
+		TOUCH(0, 1, 0);
+	}
+	EXPECT_TRUE(CACHED(0, GIB, 0));
+}
+
+TEST_F(cache, an_allocation_that_cannot_fit_beside_the_held_costs_the_idle_nothing)
+{
+	const struct usrcache_reg *held;
+	long calls;
+
+	START(NO_FLAG);
+	ALLOC(0, 2 * GIB);
+	GET(0, 1, &held);
+	for (long i = 0; i < 500; i++) {
+		ALLOC(POOL + 2 * i * MIB, 2 * MIB);
+		TOUCH(POOL + 2 * i * MIB, 1, 0);
+	}
+	ALLOC(2 * GIB, 4 * GIB);
+	calls = gpu.calls[GPU_IDENTIFY];
+	for (long i = 0; i < 200; i++)
+		TOUCH(2 * GIB, 1, 0);
+	EXPECT_EQ(0, STAT(device_evictions));
+	EXPECT_GE(200 * 10, gpu.calls[GPU_IDENTIFY] - calls);
+	usrcache_put(self->cache, held);
 }
 
 TEST_F(cache, allocations_that_do_not_fit_together_seldom_evict_each_other)

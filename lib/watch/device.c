@@ -115,7 +115,7 @@ int usrc_device_probe(void)
 
 bool usrc_module_is_too_old(void)
 {
-	/* No older module has this file. */
+	/* This file came with the release that has our interface. A new interface needs another sign. */
 	return access(USRC_PARTS_FILE, F_OK) && usrc_device_probe() == USRC_MODULE_TOO_OLD;
 }
 

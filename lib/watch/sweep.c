@@ -22,8 +22,7 @@ void usrc_on_device_free(const void *addr, size_t len)
 {
 	uintptr_t start = (uintptr_t)addr, end = start + min_size(len, UINTPTR_MAX - start);
 
-	/* A plugin that has been loaded again may have made no cache yet. */
-	if (!len || !load_acquire(&usrc_process))
+	if (!len)
 		return;
 	usrc_lock(&usrc_process->lock);
 	for (struct usrc_client *client = usrc_process->clients; client; client = client->next) {

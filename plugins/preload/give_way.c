@@ -34,7 +34,7 @@ static bool may_be_shortage(int error)
 	       (error < 64 && READ_ONCE(usrc_domains->ambiguous_errors) >> error & 1);
 }
 
-/* That needs no room. It may also run inside a GPU's free, where making room would call the GPU's driver. */
+/* A deregistration needs no room. It may also run inside a GPU's free, where no provider may be called. */
 static bool deregisters(const struct ib_uverbs_ioctl_hdr *command)
 {
 	return command->object_id == UVERBS_OBJECT_MR && command->method_id == UVERBS_METHOD_MR_DESTROY;

@@ -12,12 +12,15 @@ $(eval $(call program,gpu/gpu_test,$(GPU_TEST_SOURCES),usrcache-gpu usrcache))
 endif
 # The plugin's constructor looks for a function of the program's.
 $(O)/gpu/gpu_test: LOCAL_LIBS = -ldl -rdynamic
-$(O)/gpu/gpu_test: | $(O)/gpu/plugin.so
+$(O)/gpu/gpu_test: | $(O)/gpu/plugin.so $(O)/gpu/permanent.so
 
-# It has a copy of both libraries to itself.
-$(O)/gpu/plugin.so: $(call objects,selftests/gpu/plugin/plugin.c) $(call static,usrcache-gpu usrcache)
+# Each has a copy of both libraries to itself.
+$(O)/gpu/permanent.so: private LOCAL_LIBS = -Wl,-z,nodelete
+$(O)/gpu/plugin.so: private LOCAL_LIBS =
+$(O)/gpu/plugin.so $(O)/gpu/permanent.so: $(call objects,selftests/gpu/plugin/plugin.c) \
+		$(call static,usrcache-gpu usrcache)
 	@mkdir -p $(@D)
-	$(LINK) -shared -Wl,--exclude-libs,ALL -o $@ $^ -ldl
+	$(LINK) -shared -Wl,--exclude-libs,ALL -o $@ $^ $(LOCAL_LIBS) -ldl
 
 # $(eval $(call standin,SONAME,PREFIX,AGE)): from the files in standin/ that begin with PREFIX.
 # An AGE that has a version script there lacks some calls.

@@ -139,12 +139,12 @@ static void free_by_a_reset_ends_all(void)
 
 void (*while_plugin_loads)(void);
 
-static void *load_plugin(void)
+static void *load_plugin(const char *name)
 {
 	char *program = realpath("/proc/self/exe", NULL), *path;
 	void *plugin;
 
-	must(program && asprintf(&path, "%s/plugin.so", dirname(program)) > 0);
+	must(program && asprintf(&path, "%s/%s", dirname(program), name) > 0);
 	plugin = dlopen(path, RTLD_NOW);
 	must(plugin);
 	free(program);
@@ -153,9 +153,9 @@ static void *load_plugin(void)
 }
 
 /* The plugin has the program's provider, or else a second one that also stands in libcuda's way. */
-static void free_beside_a_plugin(const struct usrcache_provider *its_provider)
+static void free_beside_a_plugin(const char *name, const struct usrcache_provider *its_provider, bool is_told)
 {
-	void *plugin = load_plugin();
+	void *plugin = load_plugin(name);
 	int its_registrations = 0;
 	char *addr;
 
@@ -164,7 +164,7 @@ static void free_beside_a_plugin(const struct usrcache_provider *its_provider)
 									       &its_registrations));
 	must_equal(1, its_registrations);
 	gpu->free(addr);
-	must_equal(0, its_registrations);
+	must_equal(!is_told, its_registrations);
 	must_equal(0, registered());
 
 	must_equal(0, ((__typeof__(&plugin_end))dlsym(plugin, "plugin_end"))());
@@ -176,13 +176,19 @@ static void free_beside_a_plugin(const struct usrcache_provider *its_provider)
 static void free_reaches_a_second_copy_of_the_cache(void)
 {
 	start();
-	free_beside_a_plugin(provider);
+	free_beside_a_plugin("permanent.so", provider, true);
+}
+
+static void free_calls_no_copy_of_the_cache_that_can_be_unloaded(void)
+{
+	start();
+	free_beside_a_plugin("plugin.so", provider, false);
 }
 
 static void free_reaches_a_second_copy_of_the_provider(void)
 {
 	start();
-	free_beside_a_plugin(NULL);
+	free_beside_a_plugin("plugin.so", NULL, true);
 }
 
 static char *first_buffer;
@@ -219,7 +225,7 @@ static void free_is_listened_for_while_a_constructor_waits(void)
 	start();
 	first_buffer = gpu->alloc(LEN);
 	while_plugin_loads = wait_for_a_query;
-	load_plugin();
+	load_plugin("plugin.so");
 }
 
 static void free_is_not_promised_if_libcuda_has_made_no_ioctl(void)
@@ -254,6 +260,7 @@ const struct test_case cuda_free_cases[] = {
 	SENDING_CASE(free_of_mappings_ends_theirs_and_those_across_them),
 	SENDING_CASE(free_by_a_reset_ends_all),
 	CASE(free_reaches_a_second_copy_of_the_cache),
+	CASE(free_calls_no_copy_of_the_cache_that_can_be_unloaded),
 	CASE(free_reaches_a_second_copy_of_the_provider),
 	CASE(free_is_listened_for_while_a_constructor_waits),
 	{}

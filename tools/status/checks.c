@@ -207,7 +207,7 @@ static void check_shares(const struct node *node, struct verdict *verdict)
 static void check_parts(const struct node *node, struct verdict *verdict)
 {
 	if (!node->parts_known)
-		conclude(verdict, RESULT_SKIPPED, "needs the module, later than 1.1, and /sys");
+		conclude(verdict, RESULT_SKIPPED, "needs the module, 1.2 or later, and /sys");
 	else if (node->lacks_grants)
 		conclude(verdict, RESULT_OK,
 			 "lacks grants and shares, so peers copy with process_vm_readv(), and libxpmem is off");

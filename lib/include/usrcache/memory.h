@@ -31,7 +31,8 @@ extern "C" {
  *    it has such a part, it does not try the whole again.
  *  - In an allocation of more than 64 MiB, it evicts good entries to register the whole
  *    only for a request of at least a quarter of it. Two large allocations would
- *    otherwise keep evicting each other.
+ *    otherwise keep evicting each other. Requests whose entries cannot be kept add up
+ *    towards that quarter, each as at least 16 MiB.
  *  - In host and device memory, or in that of two providers, it registers the request's
  *    pages uncached, with no provider and perhaps unprepared.
  *
@@ -39,7 +40,7 @@ extern "C" {
  * put, and serves other gets meanwhile. So a pool that the program holds is registered once.
  * Where that limit is a sixteenth of the GPU, the same goes for an entry over part of an
  * allocation, since it would keep all of that allocated. Such entries count as uncached, and
- * each put of one takes the lock. Requests for parts add up, until the whole may evict.
+ * each put of one takes the lock.
  *
  * The identity is read before the registration and again after it. If it has changed,
  * the get starts again, and after three attempts registers uncached.
@@ -104,7 +105,8 @@ typedef void (*usrcache_on_free_t)(const void *addr, size_t len);
  *           that range, and call no provider meanwhile. Held ones end at their last put. All
  *           caches have the same function, unless the process has several copies of libusrcache.
  *           That of a static copy in a plugin goes when the plugin is unloaded.
- * @calls_on_free: Set it to 1 to promise that call, for all of the provider's memory.
+ * @calls_on_free: Set it to 1 to promise that call. Once a cache has met an allocation without
+ *                 that promise, its default max_device_bytes stays low.
  */
 struct usrcache_allocation {
 	size_t size;
