@@ -51,3 +51,4 @@ other-driver:
 include selftests/soak/build.mk
 include selftests/runtimes/build.mk
 include selftests/gpu/build.mk
+include selftests/glibc/build.mk

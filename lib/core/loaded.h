@@ -11,4 +11,7 @@
  */
 __hidden uint64_t usrc_loaded_at(void *addr);
 
+/* A preloaded library has its own _dl_find_object(), which returns this if the process's glibc has none. */
+#define USRC_NO_FIND_OBJECT (-2)
+
 #endif

@@ -25,11 +25,13 @@ static bool reserve_number(int fd)
 		.l_start = (off64_t)getpid() << 32 | fd,
 		.l_len = 1,
 	};
+	/* The second name is for 32-bit programs. glibc lacks it before 2.28. */
+	int (*const control)(int fd, int command, ...) = sizeof(off_t) == sizeof(off64_t) ? fcntl : fcntl64;
 
-	if (!fcntl64(fd, F_OFD_GETLK, &byte) && byte.l_type != F_UNLCK)
+	if (!control(fd, F_OFD_GETLK, &byte) && byte.l_type != F_UNLCK)
 		return false;
 	byte.l_type = F_RDLCK;
-	fcntl64(fd, F_OFD_SETLK, &byte);
+	control(fd, F_OFD_SETLK, &byte);
 	return true;
 }
 

@@ -11,10 +11,11 @@ XPMEM_DIR = $(libdir)/usrcache/xpmem
 XPMEM_SYSTEM_FILES = "$(DESTDIR)$(libdir)/libxpmem.so" "$(DESTDIR)$(libdir)/libxpmem.so.0" \
 	"$(DESTDIR)$(includedir)/xpmem.h" "$(DESTDIR)$(libdir)/pkgconfig/cray-xpmem.pc"
 
-$(XPMEM): $(XPMEM_OBJECTS) $(call static,usrcache) plugins/xpmem/symbols.map
+$(XPMEM): $(XPMEM_OBJECTS) $(OLD_GLIBC_OBJECTS) $(call static,usrcache) plugins/xpmem/symbols.map
 	@mkdir -p $(@D)
-	$(LINK) -shared -Wl,-soname,$(@F),--version-script,$(filter %.map,$^),-z,nodelete \
+	$(LINK_FOR_OLD_GLIBC) -Wl,-soname,$(@F),--version-script,$(filter %.map,$^),-z,nodelete \
 		-o $@ $(filter-out %.map,$^)
+	$(CHECK_FOR_OLD_GLIBC)
 	ln -sf $(@F) $(@D)/libxpmem.so
 
 lib: $(XPMEM)

@@ -34,7 +34,7 @@ kernel_style() {
 	# The macros in these define functions, and checkpatch takes them for statements.
 	local defining='^selftests/(cache/mapping_change\.h|mpi/mpich_abi\.c)$'
 	# These declare functions that only the linker or another project provides.
-	local wrapping='^(selftests/tool/always_ready|lib/tests/old_module_test|lib/verbs/verbs)\.c$'
+	local wrapping='^(selftests/tool/always_ready|lib/tests/old_module_test|plugins/glibc/(added|power)|lib/verbs/verbs)\.c$'
 
 	ignore+=,MEMORY_BARRIER,NEW_TYPEDEFS,PREFER_FALLTHROUGH,ENOSYS,USE_NEGATIVE_ERRNO
 	files '^(kmod|uapi)/.*\.[ch]$' | sed '/^kmod\/compat\.h$/d' | checkpatch

@@ -2,7 +2,11 @@
 # shellcheck shell=bash
 #: ./run test-gcc8 [RDMA_CORE_PREFIX]
 #:     Builds the libraries and the command as RHEL 8 would, with gcc 8 against glibc 2.28,
-#:     and runs them on that glibc. The default rdma-core is conda-forge's 53.
+#:     and runs them on that glibc. The default rdma-core is conda-forge's 53. Then runs
+#:     programs on glibc 2.17 and 2.28, with the preloaded libraries of the usual build.
+
+# shellcheck source=selftests/runtimes/packages.sh
+. "$TOP/selftests/runtimes/packages.sh"
 
 TOOLCHAIN=$CACHE/gcc-8.5-glibc-2.28-rdma-core-53
 TRIPLET=x86_64-conda-linux-gnu
@@ -84,11 +88,37 @@ preload_serves_on_old_glibc() {
 	grep -Eq ' hits=[1-9]' "$OUT/unmodified"
 }
 
+# glibc has had getrandom() since 2.25.
+a_newer_symbol_stops_the_build() {
+	local guard=$BUILD/glibc-2.17/too-new.so
+
+	rm -f "$guard"
+	if build GUARD="$guard" LDFLAGS=-Wl,-u,getrandom "$guard" 2>"$OUT/refusal"; then return 1; fi
+	grep 'lacks GLIBC_2.25: getrandom$' "$OUT/refusal"
+}
+
+# The guest's programs are built against glibc 2.17, and its usrcache against this machine's.
+guarded_on_older_glibc() {
+	local oldest ucx out=$BUILD/glibc-2.17
+
+	oldest=$(conda_package sysroot_linux-64 2.17)/$TRIPLET/sysroot
+	ucx=$(conda_package ucx 1.19)
+	build lib
+	PKG_CONFIG_PATH='' PKG_CONFIG_LIBDIR=$ucx/lib/pkgconfig build O="$out" WERROR= \
+		CC="$TOOLCHAIN/prefix/bin/$TRIPLET-gcc --sysroot=$oldest" LDFLAGS=-Wl,--allow-shlib-undefined \
+		"$out"/{runtimes/loader,glibc/resend.so,examples/unmodified}
+	guest env GLIBC_2_17="$oldest/lib64" GLIBC_2_28="$SYSROOT/lib64" OLDER_UCX="$ucx" \
+		"$TOP/selftests/glibc/guarded.sh"
+}
+
 need_every_library
+need jq:jq
 cached "$TOOLCHAIN" fetch_toolchain
 say "gcc 8 and glibc 2.28"
 check "gcc 8 builds it" builds_without_a_warning
 check "it runs on glibc 2.28" runs_on_old_glibc
 check "the guard library loads there" guard_loads_on_old_glibc
 check "the preload library serves there" preload_serves_on_old_glibc
+check "a newer symbol stops the build" a_newer_symbol_stops_the_build
+suite "programs on their own older glibc" guarded_on_older_glibc
 summary
