@@ -14,9 +14,6 @@
 /* A user turns this off to do without a guard that the site has preloaded. */
 #define USRC_GUARD_VARIABLE "USRCACHE_GUARD"
 
-/* Without this option, AddressSanitizer refuses to start after a preloaded library. */
-#define USRC_ASAN_OPTION "verify_asan_link_order=0"
-
 #define USRC_PRELOAD_SEPARATORS " :"
 
 /* A value that is not a switch's leaves the guard on. */

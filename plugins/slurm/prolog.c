@@ -137,15 +137,6 @@ static bool set_preload_list(void)
 	return false;
 }
 
-/* We cannot tell which programs the task will run, so each gets the option. */
-static void let_asan_come_second(void)
-{
-	const char *theirs = getenv("ASAN_OPTIONS") ?: "";
-
-	if (!strstr(theirs, USRC_ASAN_OPTION) && !strchr(theirs, '\n'))
-		printf("export ASAN_OPTIONS=%s%s" USRC_ASAN_OPTION "\n", theirs, *theirs ? ":" : "");
-}
-
 int main(int argc, char **argv)
 {
 	const char *spool = argc > 1 ? argv[1] : DEFAULT_SPOOL;
@@ -160,8 +151,6 @@ int main(int argc, char **argv)
 		return EXIT_SUCCESS;
 	}
 	is_guarded = set_preload_list();
-	if (is_guarded)
-		let_asan_come_second();
 	if (usrc_guard_is_wanted())
 		start_report_in_time(&task, spool, folder);
 	tell_slurm(USRC_TASK_VARIABLE, is_guarded ? task.identity : "");

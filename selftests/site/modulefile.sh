@@ -55,7 +55,7 @@ test_a_guard_that_was_there_stays() {
 	round_trip preloads "$GUARD"
 }
 
-# Its default options hide the guard's, which would let it start.
+# Neither its own default options nor the user's let another library come first.
 test_a_program_with_address_sanitizer_still_starts() {
 	echo 'const char *__asan_default_options(void) { return ""; } int main(void) { return 0; }' |
 		cc -fsanitize=address -o "$WORK/sanitized" -xc -

@@ -147,10 +147,10 @@ test_a_users_own_preloads_are_kept() {
 	[ "$(</tmp/output)" = "$cache" ]
 }
 
-# Its own default options hide the guard's, which would let it start.
+# Neither its own default options nor those of the job let another library come first.
 test_a_program_with_address_sanitizer_starts() {
 	new_spool
-	alice srun --quiet /run/usrcache/site/slurm_sanitized
+	alice srun --quiet env ASAN_OPTIONS=exitcode=9 /run/usrcache/site/slurm_sanitized
 	said sanitized
 	job_report '.processes == 1 and .unfinished_processes == 0'
 }

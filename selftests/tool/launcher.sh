@@ -251,16 +251,34 @@ test_run_a_sanitized_program() {
 
 	sanitized plain-asan
 	sanitized own-options 'const char *__asan_default_options(void) { return "exitcode=42"; }'
+	sanitized reads-link-map 'extern char _r_debug[]; char first_byte(void) { return *_r_debug; }'
 	for mode in -- --cache; do
 		stays_sanitized 1 $mode ./plain-asan
+		stays_sanitized 1 $mode ./reads-link-map
 		stays_sanitized 1 $mode sh -c 'exec "$@"' wrapper ./plain-asan
 		ASAN_OPTIONS=exitcode=9 stays_sanitized 9 $mode ./plain-asan
 		ASAN_OPTIONS=exitcode=9 stays_sanitized 9 $mode sh -c 'exec "$@"' wrapper ./plain-asan
 		stays_sanitized 42 $mode ./own-options
 		ASAN_OPTIONS=exitcode=9 stays_sanitized 9 $mode ./own-options
+		stays_sanitized 42 $mode sh -c 'exec "$@"' wrapper ./own-options
+		stays_sanitized 9 $mode env ASAN_OPTIONS=exitcode=9 ./own-options
 	done
 	launch others printenv ASAN_OPTIONS
 	exited others 1
+}
+
+# They are nameless while AddressSanitizer starts, and no longer.
+test_a_sanitized_program_sees_the_preloaded_libraries() {
+	gcc -D_GNU_SOURCE -fsanitize=address -o list-libraries -xc - <<-'EOF'
+		#include <link.h>
+		#include <stdio.h>
+		const char *__asan_default_options(void) { return ""; }
+		static int show(struct dl_phdr_info *object, size_t size, void *arg) { return puts(object->dlpi_name) < 0; }
+		int main(void) { return dl_iterate_phdr(show, NULL); }
+	EOF
+	record listed env LD_PRELOAD="$GUARD:$PRELOAD:$XPMEM" ./list-libraries
+	exited listed 0
+	grep -F "$BUILT/" listed.out | diff - <(printf '%s\n' "$GUARD" "$PRELOAD" "$XPMEM")
 }
 
 test_run_makes_the_report_folder() {

@@ -54,19 +54,6 @@ bool set_environment(const struct libraries *libraries, const struct preload_set
 	return use_the_variables(libraries, settings, set_variable);
 }
 
-bool let_asan_come_second(void)
-{
-	const char *theirs = getenv("ASAN_OPTIONS") ?: "";
-	char *options;
-	bool ok;
-
-	if (asprintf(&options, "%s%s" USRC_ASAN_OPTION, theirs, *theirs ? ":" : "") < 0)
-		return false;
-	ok = set_variable("ASAN_OPTIONS", options);
-	free(options);
-	return ok;
-}
-
 /* Quotes only a value that needs it, since Slurm would take the quotes for part of it. */
 static bool print_variable(const char *name, const char *value)
 {

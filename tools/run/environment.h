@@ -27,11 +27,4 @@ struct preload_settings {
 bool set_environment(const struct libraries *libraries, const struct preload_settings *settings);
 bool print_environment(const struct libraries *libraries, const struct preload_settings *settings);
 
-/*
- * Tells AddressSanitizer to accept a library ahead of its own. Our libraries tell it so too,
- * but it does not hear them if the program has its own __asan_default_options().
- * Returns false if it runs out of memory.
- */
-bool let_asan_come_second(void);
-
 #endif

@@ -143,64 +143,36 @@ static bool read_elf(struct elf *elf)
 				   dynamic->p_offset);
 }
 
-/* Reads as much as fits of the string that would be loaded at @address. */
-static bool read_string(const struct elf *elf, uint64_t address, char *text, size_t size)
-{
-	memset(text, 0, size);
-	for (size_t i = 0; i < MAX_SEGMENTS; i++) {
-		const program_header *segment = &elf->segments[i];
-		const uint64_t offset = address - segment->p_vaddr;
-
-		if (segment->p_type == PT_LOAD && offset < segment->p_filesz)
-			return pread(elf->fd, text, size - 1, (off_t)(segment->p_offset + offset)) > 0;
-	}
-	return false;
-}
-
-static bool needs_asan_first(const struct elf *elf)
-{
-	const dynamic_entry *strings = find_entry(elf, DT_STRTAB), *first = find_entry(elf, DT_NEEDED);
-	char name[NAME_MAX + 1];
-
-	return strings && first &&
-	       read_string(elf, strings->d_un.d_ptr + first->d_un.d_val, name, sizeof(name)) &&
-	       (strstr(name, "libasan.so") || strstr(name, "libclang_rt.asan"));
-}
-
-static enum linkage linkage_of_elf(int fd)
+static bool is_static_elf(int fd)
 {
 	struct elf elf = { .fd = fd };
 
-	if (!read_elf(&elf))
-		return LINKED_DYNAMICALLY;
 	/* The loader itself can be run. It has no interpreter, but it has a soname. */
-	if (!find_segment(&elf, PT_INTERP) && !find_entry(&elf, DT_SONAME))
-		return LINKED_STATICALLY;
-	return needs_asan_first(&elf) ? LINKED_WITH_ASAN : LINKED_DYNAMICALLY;
+	return read_elf(&elf) && !find_segment(&elf, PT_INTERP) && !find_entry(&elf, DT_SONAME);
 }
 
-enum linkage linkage_of(const char *path)
+bool is_linked_statically(const char *path)
 {
 	char head[SCRIPT_HEAD_BYTES + 1];
 
 	for (int i = 0; i <= MAX_INTERPRETERS; i++) {
 		/* An interpreter may be any file, even a FIFO. */
 		const int fd = check_executable(path) ? -1 : open(path, O_RDONLY | O_CLOEXEC);
-		enum linkage linkage;
 		ssize_t length;
+		bool is_static;
 		char *name;
 
 		if (fd < 0)
 			break;
-		linkage = linkage_of_elf(fd);
+		is_static = is_static_elf(fd);
 		length = read(fd, head, SCRIPT_HEAD_BYTES);
 		close(fd);
 		if (length < 2 || memcmp(head, "#!", 2) != 0)
-			return linkage;
+			return is_static;
 		head[length] = '\0';
 		name = head + 2 + strspn(head + 2, " \t");
 		name[strcspn(name, " \t\n")] = '\0';
 		path = name;
 	}
-	return LINKED_DYNAMICALLY;
+	return false;
 }

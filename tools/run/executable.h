@@ -16,13 +16,7 @@ int find_executable(const char *name, char path[PATH_MAX]);
 /* Whether it is set-uid, set-gid or has capabilities, so that the loader ignores us. */
 bool gains_privileges(const char *path);
 
-enum linkage {
-	LINKED_DYNAMICALLY,	/* or we cannot tell */
-	LINKED_STATICALLY,	/* it runs without the dynamic loader */
-	LINKED_WITH_ASAN,	/* its first library is AddressSanitizer's, which insists on that place */
-};
-
-/* For a script, this is its interpreter's. */
-enum linkage linkage_of(const char *path);
+/* Whether it runs without the dynamic loader, or for a script its interpreter does. False if we cannot tell. */
+bool is_linked_statically(const char *path);
 
 #endif

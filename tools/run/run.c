@@ -277,7 +277,6 @@ static void select_xpmem(char path[PATH_MAX])
 static int go_with_library(struct launch *launch)
 {
 	struct preload_settings *settings = &launch->settings;
-	enum linkage linkage;
 
 	if (!usrc_can_preload(launch->libraries.preload)) {
 		complain("LD_PRELOAD cannot hold '%s': move usrcache to a folder whose path has no space, colon or dollar sign",
@@ -295,12 +294,9 @@ static int go_with_library(struct launch *launch)
 		return go_without_library(launch, "the loader ignores LD_PRELOAD for a program that gains privileges",
 					  "run a copy that is not set-uid or set-gid, and has no capabilities");
 	}
-	linkage = linkage_of(launch->program);
 	/* A static program still gets the variables, for the programs that it starts. */
-	if (linkage == LINKED_STATICALLY && wants_account(settings))
+	if (wants_account(settings) && is_linked_statically(launch->program))
 		report_for_the_library(launch);
-	if (linkage == LINKED_WITH_ASAN && !let_asan_come_second())
-		return out_of_memory();
 	return set_environment(&launch->libraries, settings) ? execute(launch) : out_of_memory();
 }
 

@@ -55,4 +55,3 @@ class Usrcache(MakefilePackage):
     def setup_run_environment(self, env: EnvironmentModifications) -> None:
         """Guards the programs that start afterwards, as usrcache's own module file does."""
         env.append_path("LD_PRELOAD", os.path.join(self.prefix, "lib", "libusrcache-guard.so"))
-        env.append_path("ASAN_OPTIONS", "verify_asan_link_order=0")
