@@ -14,7 +14,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 
-#include "report/preload_list.h"
+#include "report/opt_out.h"
 #include "runtimes.h"
 
 #define PROFILED \

@@ -3,26 +3,14 @@
 #ifndef USRC_REPORT_PRELOAD_LIST_H
 #define USRC_REPORT_PRELOAD_LIST_H
 
+#include <stdbool.h>
 #include <string.h>
-
-#include "watch/settings.h"
 
 /* The second is all of the first, and the cache of --cache. */
 #define USRC_GUARD_LIBRARY "libusrcache-guard.so"
 #define USRC_CACHE_LIBRARY "libusrcache-preload.so"
 
-/* A user turns this off to do without a guard that the site has preloaded. */
-#define USRC_GUARD_VARIABLE "USRCACHE_GUARD"
-
 #define USRC_PRELOAD_SEPARATORS " :"
-
-/* A value that is not a switch's leaves the guard on. */
-static inline bool usrc_guard_is_wanted(void)
-{
-	bool on = true;
-
-	return usrc_settings_read_switch(USRC_GUARD_VARIABLE, &on) || on;
-}
 
 /* Whether LD_PRELOAD can hold this path, for which it has no way of quoting. */
 static inline bool usrc_can_preload(const char *library)

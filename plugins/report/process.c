@@ -8,7 +8,7 @@
 
 #include "containers.h"
 #include "file.h"
-#include "preload_list.h"
+#include "opt_out.h"
 #include "process.h"
 #include "tallies.h"
 #include "watch/client.h"

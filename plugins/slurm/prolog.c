@@ -18,6 +18,7 @@
 
 #include "common/prefix.h"
 #include "report/file.h"
+#include "report/opt_out.h"
 #include "report/preload_list.h"
 #include "spool.h"
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "environment.h"
+#include "report/opt_out.h"
 #include "report/summary.h"
 
 /* These mean nothing to a shell in the value of an assignment. */
