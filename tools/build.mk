@@ -9,7 +9,7 @@ $(O)/obj/tools/%.o: INCLUDES += -Itools
 
 TOOL_SOURCES := tools/main.c \
 	$(filter-out tools/ps/regions.c,$(wildcard $(patsubst %,tools/%/*.c,common status run ps))) \
-	plugins/report/summary.c plugins/report/file.c
+	plugins/report/summary.c plugins/report/file.c plugins/report/preload_list.c
 TOOL_PACKAGES :=
 # The subcommands that are programs of their own: see main.c.
 TOOL_PROGRAMS :=

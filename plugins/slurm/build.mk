@@ -4,7 +4,7 @@
 TASK_PROLOG := $(O)/libexec/usrcache/usrcache-task-prolog
 
 $(eval $(call program,libexec/usrcache/usrcache-task-prolog,$(wildcard plugins/slurm/*.c) \
-	plugins/report/file.c plugins/report/summary.c tools/common/prefix.c,usrcache,,static))
+	$(patsubst %,plugins/report/%.c,file preload_list summary) tools/common/prefix.c,usrcache,,static))
 
 # It runs under the user's LD_PRELOAD and LD_LIBRARY_PATH, which may suit only their own program.
 # If it could not be loaded their task would fail, so it has no loader, where libc allows that.
