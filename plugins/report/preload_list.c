@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+#include <stdio.h>
 #include <string.h>
 
 #include "preload_list.h"
@@ -41,4 +42,11 @@ bool usrc_preload_list_remove(char *list, const char *name)
 	/* The list may be the process's own, all of which /proc/PID/environ shows. */
 	memset(end, 0, rest - end);
 	return found;
+}
+
+char *usrc_preload_list_join(const char *first, const char *second)
+{
+	char *list;
+
+	return asprintf(&list, "%s%s%s", first, *first && *second ? ":" : "", second) < 0 ? NULL : list;
 }

@@ -18,4 +18,7 @@ bool usrc_can_preload(const char *library);
  */
 bool usrc_preload_list_remove(char *list, const char *name);
 
+/* Makes one list of two, either of which may be empty. The caller frees it. NULL without memory. */
+char *usrc_preload_list_join(const char *first, const char *second);
+
 #endif

@@ -117,7 +117,7 @@ static bool find_guard(char guard[PATH_MAX])
 /* Returns whether the task will load a guard. The user's own libraries stay, and come first. */
 static bool set_preload_list(void)
 {
-	char *list = strdupa(getenv("LD_PRELOAD") ?: ""), guard[PATH_MAX];
+	char *list = strdupa(getenv("LD_PRELOAD") ?: ""), guard[PATH_MAX], *guarded;
 
 	/* Slurm's lines have no way of quoting. */
 	if (strchr(list, '\n'))
@@ -128,8 +128,10 @@ static bool set_preload_list(void)
 		tell_slurm("LD_PRELOAD", list);
 		return usrc_guard_is_wanted();
 	}
-	if (find_guard(guard)) {
-		printf("export LD_PRELOAD=%s%s%s\n", list, *list ? ":" : "", guard);
+	guarded = find_guard(guard) ? usrc_preload_list_join(list, guard) : NULL;
+	if (guarded) {
+		tell_slurm("LD_PRELOAD", guarded);
+		free(guarded);
 		return true;
 	}
 	/* An outer task's guard must go, unless the user insists on having one. */

@@ -19,13 +19,15 @@
  */
 static char *preload_list(const struct libraries *libraries)
 {
-	char *theirs = strdupa(getenv("LD_PRELOAD") ?: ""), *list;
+	char *theirs = strdupa(getenv("LD_PRELOAD") ?: ""), *ours, *list;
 
 	usrc_preload_list_remove(theirs, USRC_GUARD_LIBRARY);
 	usrc_preload_list_remove(theirs, USRC_CACHE_LIBRARY);
 	usrc_preload_list_remove(theirs, XPMEM_LIBRARY);
-	return asprintf(&list, "%s%s%s%s%s", theirs, *theirs ? ":" : "", libraries->preload,
-			*libraries->xpmem ? ":" : "", libraries->xpmem) < 0 ? NULL : list;
+	ours = usrc_preload_list_join(libraries->preload, libraries->xpmem);
+	list = ours ? usrc_preload_list_join(theirs, ours) : NULL;
+	free(ours);
+	return list;
 }
 
 static bool use_the_variables(const struct libraries *libraries, const struct preload_settings *settings,
