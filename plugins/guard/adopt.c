@@ -14,7 +14,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 
-#include "report/opt_out.h"
+#include "report/process.h"
 #include "runtimes.h"
 
 #define PROFILED \
@@ -79,19 +79,6 @@ static int adopt_new_objects(struct dl_phdr_info *first, size_t size, void *arg)
 	return 1;
 }
 
-/* The first answer stands, since a runtime cannot be hooked by halves. It is given before main(). */
-static bool is_wanted(void)
-{
-	static bool is_known, answer;
-
-	/* A library that needs no libc can start before that has set up the environment. */
-	if (!is_known && environ) {
-		answer = usrc_is_first_copy() && usrc_guard_is_wanted();
-		is_known = true;
-	}
-	return answer;
-}
-
 void usrc_adopt_new_objects(void)
 {
 	unsigned long long loads = 0;
@@ -99,7 +86,7 @@ void usrc_adopt_new_objects(void)
 	Dl_info unused;
 
 	/* An object is listed before it is relocated. dladdr() waits for another thread's dlopen(). */
-	while (is_wanted() && dl_iterate_phdr(adopt_new_objects, &loads) < 0)
+	while (usrc_is_guarding() && dl_iterate_phdr(adopt_new_objects, &loads) < 0)
 		dladdr(NULL, &unused);
 	errno = saved_errno;
 }
@@ -125,6 +112,6 @@ static int check_for_gprof(struct dl_phdr_info *program, size_t size, void *unus
 static __attribute__((__constructor__)) void start_guarding(void)
 {
 	usrc_adopt_new_objects();
-	if (is_wanted())
+	if (usrc_is_guarding())
 		dl_iterate_phdr(check_for_gprof, NULL);
 }

@@ -47,22 +47,35 @@ static char task[USRC_IDENTITY_SIZE - 1];
 static bool wants_line, is_required;
 static pid_t first_pid;
 
-bool usrc_is_first_copy(void)
+/* A site and a user may each preload a guard. Two would get in each other's way. */
+static bool is_first_copy(void)
 {
 	return usrcache_run_first_copy == &findings;
+}
+
+bool usrc_is_guarding(void)
+{
+	static bool is_known, answer;
+
+	/* A library that needs no libc can start before that has set up the environment. */
+	if (!is_known && environ) {
+		answer = is_first_copy() && usrc_guard_is_wanted();
+		is_known = true;
+	}
+	return answer;
 }
 
 /* The launcher has refused any value that is not valid. Here such a value means off. */
 static void read_environment(void)
 {
-	if (!usrc_is_first_copy())
+	if (!is_first_copy())
 		return;
 	usrc_settings_read_switch(USRC_STATS_VARIABLE, &wants_line);
 	usrc_settings_read_switch(USRC_REQUIRE_VARIABLE, &is_required);
 	snprintf(report_dirs[USER], PATH_MAX, "%s", secure_getenv(USRC_REPORT_VARIABLE) ?: "");
 	snprintf(task, sizeof(task), "%s", secure_getenv(USRC_TASK_VARIABLE) ?: "");
 	/* Otherwise the prolog's report stands, which says that the task was not guarded. */
-	if (*task && !usrc_stay_out_of_container() && usrc_guard_is_wanted())
+	if (*task && !usrc_stay_out_of_container() && usrc_is_guarding())
 		snprintf(report_dirs[SITE], PATH_MAX, "%s", secure_getenv(USRC_TASK_REPORT_VARIABLE) ?: "");
 	usrc_summary_init(&identity, program_invocation_name);
 	identity.has_cache = usrc_report_has_cache;

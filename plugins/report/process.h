@@ -13,10 +13,10 @@
 extern bool usrc_report_has_cache;
 
 /*
- * A site and a user may each preload a guard. Two would get in each other's way, so only the first
- * hooks the runtimes and reports.
+ * Whether this library is the process's first guard, and the user has not opted out. The first
+ * answer stands, since a runtime cannot be hooked by halves. It is given before main().
  */
-bool usrc_is_first_copy(void);
+bool usrc_is_guarding(void);
 
 /* Makes the counters at the first call. Returns NULL if there is no memory. */
 struct usrc_counters *usrc_counters(void);
