@@ -270,7 +270,8 @@ __interposed int fcntl64(int fd, int command, ...)
 	arg = va_arg(args, long);
 	va_end(args);
 	before_fcntl(command, arg);
-	return usrc_next(fcntl64)(fd, command, arg);
+	/* glibc has it from 2.28. A program on an older one may look for it, and find ours. */
+	return (usrc_next(fcntl64) ?: usrc_next(fcntl))(fd, command, arg);
 }
 
 /* A call that fails may have changed part of the range, so these two note it all the same. */
@@ -284,7 +285,9 @@ __interposed int mprotect(void *addr, size_t len, int prot)
 
 __interposed int pkey_mprotect(void *addr, size_t len, int prot, int key)
 {
-	int ret = usrc_next(pkey_mprotect)(addr, len, prot, key);
+	/* glibc has it from 2.27. */
+	int ret = usrc_next(pkey_mprotect) ? usrc_next(pkey_mprotect)(addr, len, prot, key) :
+		  (int)usrc_next(syscall)(SYS_pkey_mprotect, addr, len, (long)prot, (long)key);
 
 	usrc_protection_note((uintptr_t)addr, len, prot);
 	return ret;
