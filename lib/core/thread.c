@@ -27,9 +27,9 @@ static const struct usrc_thread attach_failed = {
 	.message = "Out of memory, or of pthread keys: release some and try again.",
 };
 
-__thread struct usrc_thread *usrc_self = (struct usrc_thread *)&unattached;
-__thread size_t usrc_self_offset;
-__thread unsigned int usrc_depth;
+__thread struct usrc_thread *usrc_self __initial_exec = (struct usrc_thread *)&unattached;
+__thread size_t usrc_self_offset __initial_exec;
+__thread unsigned int usrc_depth __initial_exec;
 
 uint64_t usrc_thread_exits;
 

@@ -25,19 +25,18 @@ struct usrc_thread {
  * the next two are the library's only thread-local variables, because initial-exec storage
  * comes out of a small reserve when dlopen() loads us.
  */
-extern __hidden __thread struct usrc_thread *usrc_self
-	__attribute__((__tls_model__("initial-exec")));
+extern __hidden __thread struct usrc_thread *usrc_self __initial_exec;
 
 /* Its number times USRC_THREAD_STRIDE, which saves a hit a load and a multiplication. */
 #define USRC_THREAD_STRIDE 128
-extern __hidden __thread size_t usrc_self_offset __attribute__((__tls_model__("initial-exec")));
+extern __hidden __thread size_t usrc_self_offset __initial_exec;
 
 /*
  * How many of the locks of lib/cache and lib/watch the thread holds, plus how many of their
  * callbacks it is in. A signal handler or a callback may call fork(), and this tells our fork
  * handler that the thread was in the middle of our own work.
  */
-extern __hidden __thread unsigned int usrc_depth __attribute__((__tls_model__("initial-exec")));
+extern __hidden __thread unsigned int usrc_depth __initial_exec;
 
 static inline void usrc_lock(pthread_mutex_t *lock)
 {

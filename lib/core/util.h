@@ -11,6 +11,8 @@
 
 #define __aligned(n)	__attribute__((__aligned__(n)))
 #define __hidden	__attribute__((__visibility__("hidden")))
+/* The quickest kind of thread-local variable. gcc wants it on the definition too. */
+#define __initial_exec	__attribute__((__tls_model__("initial-exec")))
 #define __printf(a, b)	__attribute__((__format__(printf, a, b)))
 #define __noinline	__attribute__((__noinline__))
 /* For a function that knowingly reads what other threads may be writing. */

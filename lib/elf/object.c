@@ -129,7 +129,7 @@ bool usrc_object_is_permanent(const struct dl_phdr_info *object)
 	return !*object->dlpi_name || dynamic_value(object, DT_FLAGS_1) & DF_1_NODELETE;
 }
 
-/* Returns the address of symbol number @index if that is the default definition of @name. */
+/* Returns the address of symbol number @index if that is the default definition of @name, and no resolver. */
 static void *definition(const struct dl_phdr_info *object, uint32_t index, const char *name)
 {
 	const Elf64_Sym *symbol = (const Elf64_Sym *)dynamic_table(object, DT_SYMTAB) + index;
@@ -137,7 +137,7 @@ static void *definition(const struct dl_phdr_info *object, uint32_t index, const
 	const char *names = dynamic_table(object, DT_STRTAB);
 
 	if (symbol->st_shndx == SHN_UNDEF || strcmp(names + symbol->st_name, name) != 0 ||
-	    (versions && versions[index] & VERSION_HIDDEN))
+	    (versions && versions[index] & VERSION_HIDDEN) || ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
 		return NULL;
 	return (void *)(object->dlpi_addr + symbol->st_value);
 }

@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* Hidden definitions of the names that libc.so.6 has gained since 2.17, made of what it had then. */
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -23,24 +21,6 @@ int pthread_sigmask(int how, const sigset_t *set, sigset_t *old)
 {
 	return sigprocmask(how, set, old) ? errno : 0;
 }
-
-/* Older headers turn these into calls that glibc 2.17 has. On these processors the struct is the kernel's. */
-#if __GLIBC_PREREQ(2, 33) && (defined(__x86_64__) || defined(__aarch64__) || defined(__powerpc64__))
-int stat(const char *path, struct stat *status)
-{
-	return (int)syscall(SYS_newfstatat, (long)AT_FDCWD, path, status, 0L);
-}
-
-int fstat(int fd, struct stat *status)
-{
-	return (int)syscall(SYS_fstat, (long)fd, status);
-}
-
-int mknod(const char *path, mode_t mode, dev_t device)
-{
-	return (int)syscall(SYS_mknodat, (long)AT_FDCWD, path, (long)mode, device);
-}
-#endif
 
 /* From glibc 2.38 the headers choose these names. The old ones differ only in refusing "0b". */
 long old_strtol(const char *text, char **end, int base) __asm__("strtol");

@@ -1,19 +1,23 @@
 // SPDX-License-Identifier: MIT
 /*
- * The functions that glibc has moved into libc.so.6 from libpthread and libdl, and
+ * The functions that glibc has moved into libc.so.6 from its other libraries, and
  * _dl_find_object(). Linking to one would demand the new glibc, and linking to its old version
- * would load those two libraries into every process. So each is defined here, hidden, and calls
+ * would load libpthread and libdl into every process. So each is defined here, hidden, and calls
  * the first definition among the objects that the process has when we start.
  */
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "core/loaded.h"
 #include "elf/object.h"
 
 static struct {
-	void *dladdr, *dlerror, *dlopen, *dlsym, *dlvsym, *_dl_find_object;
+	void *dladdr, *dlerror, *dlopen, *dlsym, *dlvsym, *_dl_find_object, *fstat, *mknod, *stat;
 	void *pthread_attr_setaffinity_np, *pthread_attr_setstacksize, *pthread_condattr_setclock;
 	void *pthread_getspecific, *pthread_key_create, *pthread_key_delete, *pthread_once, *pthread_setspecific;
 } found;
@@ -38,6 +42,9 @@ static int search_object(struct dl_phdr_info *object, size_t size, void *unused)
 	FIND(dlsym);
 	FIND(dlvsym);
 	FIND(_dl_find_object);
+	FIND(fstat);
+	FIND(mknod);
+	FIND(stat);
 	FIND(pthread_attr_setaffinity_np);
 	FIND(pthread_attr_setstacksize);
 	FIND(pthread_condattr_setclock);
@@ -99,6 +106,27 @@ void *dlvsym(void *library, const char *name, const char *version)
 int _dl_find_object(void *addr, struct dl_find_object *result)
 {
 	return call_or(USRC_NO_FIND_OBJECT, _dl_find_object, addr, result);
+}
+#endif
+
+/*
+ * Older headers turn these into calls that glibc 2.17 has. A preloaded file system must see them, as it
+ * sees open(). On these processors the struct is the kernel's.
+ */
+#if __GLIBC_PREREQ(2, 33) && (defined(__x86_64__) || defined(__aarch64__) || defined(__powerpc64__))
+int stat(const char *path, struct stat *status)
+{
+	return call_or((int)syscall(SYS_newfstatat, (long)AT_FDCWD, path, status, 0L), stat, path, status);
+}
+
+int fstat(int fd, struct stat *status)
+{
+	return call_or((int)syscall(SYS_fstat, (long)fd, status), fstat, fd, status);
+}
+
+int mknod(const char *path, mode_t mode, dev_t device)
+{
+	return call_or((int)syscall(SYS_mknodat, (long)AT_FDCWD, path, (long)mode, device), mknod, path, mode, device);
 }
 #endif
 

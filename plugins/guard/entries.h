@@ -25,9 +25,6 @@
 
 #define USRC_OUT_OF_MEMORY USRC_OBSTACLE(MEMORY, "usrcache ran out of memory")
 
-/* A preloaded library may use this, the quickest kind of thread-local variable. */
-#define __initial_exec __attribute__((__tls_model__("initial-exec")))
-
 struct usrc_range {
 	const void *addr;
 	size_t len;

@@ -5,12 +5,19 @@
  *
  * A program that has its own __asan_default_options() hides ours, and a job can replace
  * ASAN_OPTIONS. But the check passes over a library whose name is empty, as the vDSO's can be. So
- * while the sanitizer starts, we and the libraries between us have no name in the dynamic linker's
- * list. That alone would not do: if a program uses _r_debug, we see its copy, which is still empty.
+ * while the sanitizer starts, our libraries have no name in the dynamic linker's list, and a
+ * debugger reads no symbols for them. That alone would not do: if a program uses _r_debug, we see
+ * its copy, which is still empty.
  */
 #include <link.h>
 
 #include "core/util.h"
+
+/*
+ * Otherwise we would need the dynamic linker by name, which would bring it ahead of a sanitizer that
+ * one of the program's libraries needs. The sanitizer then misses a symbol, and crashes.
+ */
+#pragma weak _r_debug
 
 /* We, and what is preloaded after us, such as a second guard and libxpmem. */
 #define MAX_AHEAD 8
@@ -43,12 +50,25 @@ static __early bool contains(const char *text, const char *part)
 	return false;
 }
 
-/* Returns how many libraries come before the sanitizer, from @library on. It is 0 if none follows. */
+/* Another guard may have taken the name already. */
+static __early bool is_ours(const struct link_map *library)
+{
+	return !*library->l_name || contains(library->l_name, "libusrcache-") ||
+	       contains(library->l_name, "libxpmem.so");
+}
+
+/*
+ * Returns how many libraries come before the sanitizer, from @library on. It is 0 if none follows,
+ * or if one of them is not ours: the program would not start without us, unless the check is off.
+ */
 static __early int count_ahead(const struct link_map *library)
 {
-	for (int count = 0; library && count <= MAX_AHEAD; count++, library = library->l_next)
+	for (int count = 0; library && count <= MAX_AHEAD; count++, library = library->l_next) {
 		if (contains(library->l_name, "libasan.so") || contains(library->l_name, "libclang_rt.asan"))
 			return count;
+		if (count && !is_ours(library))
+			break;
+	}
 	return 0;
 }
 

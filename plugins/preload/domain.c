@@ -14,7 +14,7 @@
 #define VACATED ((struct ibv_pd *)1)
 
 struct usrc_domains *usrc_domains;
-__thread struct usrc_call *usrc_current_call;
+__thread struct usrc_call *usrc_current_call __initial_exec;
 
 /* This library serves registrations, besides guarding. */
 bool usrc_report_has_cache = true;

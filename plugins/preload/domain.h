@@ -57,7 +57,7 @@ struct usrc_call {
 /* NULL until the first call of usrc_domain_get(). */
 extern struct usrc_domains *usrc_domains;
 
-extern __thread struct usrc_call *usrc_current_call __attribute__((__tls_model__("initial-exec")));
+extern __thread struct usrc_call *usrc_current_call __initial_exec;
 
 static inline uint64_t usrc_now_ns(void)
 {

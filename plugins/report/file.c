@@ -79,6 +79,7 @@ static int open_file(const struct usrc_summary *summary, const char *dir,
 {
 	char host[sizeof(summary->host)], suffix[16] = "";
 	struct stat status;
+	int err;
 
 	memcpy(host, summary->host, sizeof(host));
 	for (char *slash = host; (slash = strchr(slash, '/'));)
@@ -91,10 +92,11 @@ static int open_file(const struct usrc_summary *summary, const char *dir,
 	file->fd = open(file->path, OPEN_FLAGS | flags, 0666);
 	if (file->fd < 0)
 		return errno;
+	err = fstat(file->fd, &status) ? errno : 0;
 	/* Whoever can write in the folder may have put something else under the name. */
-	if (fstat(file->fd, &status) || !S_ISREG(status.st_mode) || status.st_nlink != 1) {
+	if (err || !S_ISREG(status.st_mode) || status.st_nlink != 1) {
 		close(file->fd);
-		return EEXIST;
+		return err ?: EEXIST;
 	}
 	file->device = status.st_dev;
 	file->inode = status.st_ino;

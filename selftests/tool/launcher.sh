@@ -281,6 +281,52 @@ test_a_sanitized_program_sees_the_preloaded_libraries() {
 	grep -F "$BUILT/" listed.out | diff - <(printf '%s\n' "$GUARD" "$PRELOAD" "$XPMEM")
 }
 
+# The user has turned the check off, since a library of the program's comes before the sanitizer.
+test_a_sanitized_program_keeps_the_names_of_its_own_libraries() {
+	gcc -D_GNU_SOURCE -shared -fPIC -o libnamed.so -xc - <<-'EOF'
+		#include <dlfcn.h>
+		#include <stdio.h>
+		static __attribute__((constructor)) void start(void) { Dl_info self; dladdr(start, &self); puts(self.dli_fname); }
+	EOF
+	sanitized after-a-library
+	record named env ASAN_OPTIONS=verify_asan_link_order=0 LD_PRELOAD="$GUARD:$PWD/libnamed.so" ./after-a-library
+	exited named 0
+	[ "$(<named.out)" = "$PWD/libnamed.so" ]
+}
+
+# The sanitizer crashes if a preloaded library has brought the dynamic linker ahead of it.
+test_a_plain_program_may_link_a_sanitized_library() {
+	echo 'int zero(void) { return 0; }' | gcc -fsanitize=address -shared -fPIC -o libsanitized.so -xc -
+	echo 'int zero(void); int main(void) { return zero(); }' | gcc -o unsanitized -xc - -xnone "$PWD/libsanitized.so"
+	for library in "" "$GUARD" "$PRELOAD" "$XPMEM"; do
+		ASAN_OPTIONS=verify_asan_link_order=0 LD_PRELOAD=$library ./unsanitized
+	done
+}
+
+# As a file system in user space does, this library gives out descriptors that the kernel does not know.
+test_run_reports_through_a_preloaded_file_system() {
+	gcc -shared -fPIC -o libfiles.so -xc - <<-'EOF'
+		#include <sys/syscall.h>
+		long syscall(long number, ...);
+		#define FIRST 1000000
+		#define REAL(fd) (long)((fd) < FIRST ? (fd) : (fd) - FIRST)
+		int open(const char *path, int flags, int mode)
+		{
+			int fd = syscall(SYS_openat, -100L, path, (long)flags, (long)mode);
+
+			return fd >= 0 && __builtin_strstr(path, ".json") ? fd + FIRST : fd;
+		}
+		int fstat(int fd, void *status) { return syscall(SYS_fstat, REAL(fd), status); }
+		int __fxstat(int version, int fd, void *status) { return fstat(fd, status); }
+		int close(int fd) { return syscall(SYS_close, REAL(fd)); }
+		long pwrite(int fd, void *bytes, long len, long at) { return syscall(SYS_pwrite64, REAL(fd), bytes, len, at); }
+	EOF
+	LD_PRELOAD=$PWD/libfiles.so launch virtual --report virtual-reports /bin/true
+	exited virtual 0
+	[ "$(find virtual-reports -type f | wc -l)" = 1 ]
+	jq -e '.usrcache_report' virtual-reports/*.json
+}
+
 test_run_makes_the_report_folder() {
 	local pids=() pid
 
