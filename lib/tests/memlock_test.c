@@ -69,9 +69,12 @@ static int reg_slowly(void *ctx, const struct usrcache_request *what, void **han
 	return err;
 }
 
+/* In pages. Whatever their size, a request may grow to three times itself in a merge. */
+#define MERGER (LIMIT / 4 / 3 + 1)
+
 static void *merge(void *cache)
 {
-	return (void *)(long)touch(cache, AT(LIMIT / 4 - 2), 2 * PAGE, 0);
+	return (void *)(long)touch(cache, AT(LIMIT / 4 - MERGER), MERGER * PAGE, 0);
 }
 
 TEST_F(cache, a_shortage_waits_for_another_threads_merge)
@@ -86,7 +89,7 @@ TEST_F(cache, a_shortage_waits_for_another_threads_merge)
 	TOUCH(0, LIMIT / 4 - 1, 0);
 	ASSERT_EQ(0, pthread_create(&thread, NULL, merge, self->cache));
 	sem_wait(&merging);
-	EXPECT_EQ(0, touch(self->cache, AT(100), (LIMIT - 2) * PAGE, 0));
+	EXPECT_EQ(0, touch(self->cache, AT(100), (LIMIT - MERGER) * PAGE, 0));
 	pthread_join(thread, &err);
 	EXPECT_EQ(NULL, err);
 }
