@@ -42,14 +42,6 @@ static void send_twice(char *addr, size_t len, unsigned int seed)
 	must_equal(hits + 1, stats().device_hits);
 }
 
-static char *pool_alloc(size_t len, void *stream)
-{
-	unsigned long long addr;
-
-	must_or_unsupported(call(cuMemAllocAsync, &addr, len, stream), "memory pools");
-	return (char *)(uintptr_t)addr;
-}
-
 /* In even rounds the pool keeps its pages. In odd ones, synchronizing lets it give them back. */
 static void pool_allocation_at_the_same_address(void)
 {

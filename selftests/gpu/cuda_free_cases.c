@@ -37,6 +37,16 @@ static void must_hit(char *addr, size_t len)
 	must_equal(hits + 1, stats().device_hits);
 }
 
+/* Only a stand-in can also be a driver that does not name an address's mapping. */
+static void on_new_and_old_drivers(void (*run)(void))
+{
+	run();
+	if (standin) {
+		standin->no_mappings = true;
+		run();
+	}
+}
+
 static void free_between_neighbours(void)
 {
 	char *addrs[3];
@@ -63,11 +73,7 @@ static void free_ends_the_registration_of_a_part(void)
 {
 	cache_flags = USRCACHE_NO_MERGE;
 	start();
-	free_between_neighbours();
-	if (standin) {
-		standin->no_mappings = true;
-		free_between_neighbours();
-	}
+	on_new_and_old_drivers(free_between_neighbours);
 }
 
 /* There are enough of them for CUDA to need a block of their own. The first is not registered. */
@@ -87,23 +93,19 @@ static void free_a_block(void)
 static void free_of_small_allocations_ends_theirs_with_the_block(void)
 {
 	start();
-	free_a_block();
-	if (standin) {
-		standin->no_mappings = true;
-		free_a_block();
-	}
+	on_new_and_old_drivers(free_a_block);
 }
 
 /* A pool gives its unused memory back when the program synchronizes. */
 static void free_to_a_pool_ends_its_registration(void)
 {
-	unsigned long long addr;
+	char *addr;
 
 	start();
-	must_or_unsupported(call(cuMemAllocAsync, &addr, LEN, NULL), "memory pools");
+	addr = pool_alloc(LEN, NULL);
 	must_call(cuCtxSynchronize);
-	use((char *)(uintptr_t)addr, LEN);
-	must_call(cuMemFreeAsync, addr, NULL);
+	use(addr, LEN);
+	must_call(cuMemFreeAsync, (uintptr_t)addr, NULL);
 	must_call(cuCtxSynchronize);
 	must_equal(0, registered());
 }
@@ -237,13 +239,13 @@ static void free_is_not_promised_if_libcuda_has_made_no_ioctl(void)
 
 static void free_is_not_promised_for_a_pool_whose_mapping_is_unknown(void)
 {
-	unsigned long long addr;
+	char *addr;
 
 	start();
-	must_call(cuMemAllocAsync, &addr, LEN, NULL);
-	must(promises_on_free((void *)(uintptr_t)addr));
+	addr = pool_alloc(LEN, NULL);
+	must(promises_on_free(addr));
 	standin->no_mappings = true;
-	must(!promises_on_free((void *)(uintptr_t)addr));
+	must(!promises_on_free(addr));
 }
 
 const struct test_case cuda_free_fault_cases[] = {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Putting ranges together with CUDA's virtual memory calls. */
+/* Allocating from CUDA's pools, and putting ranges together with its virtual memory calls. */
 #ifndef GPU_CUDA_MAPPING_H
 #define GPU_CUDA_MAPPING_H
 
@@ -19,6 +19,14 @@ static inline void must_or_unsupported(int result, const char *what)
 	if (result == CUDA_ERROR_NOT_SUPPORTED)
 		skip("the GPU has no %s", what);
 	must_equal(0, result);
+}
+
+static inline char *pool_alloc(size_t len, void *stream)
+{
+	unsigned long long addr;
+
+	must_or_unsupported(call(cuMemAllocAsync, &addr, len, stream), "memory pools");
+	return (char *)(uintptr_t)addr;
 }
 
 static inline size_t granule(void)
